@@ -1,0 +1,50 @@
+"""The graph stage: cut far neighbors, weigh the rest, and join the two directions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from briskmap.graph.bandwidths import memberships
+from briskmap.graph.union import csr, fuzzy_union
+from briskmap.runtime.arrays import Array, offsets
+from briskmap.values import Graph, Neighbors
+
+
+@dataclass(frozen=True)
+class GraphOptions:
+    local_connectivity: float = 1.0
+    set_op_mix_ratio: float = 1.0
+    disconnection_distance: float | None = None
+
+
+def edge_weights(neighbors: Neighbors, options: GraphOptions) -> Array:
+    """The weight of each neighbor, and 0 for one that is missing or cut."""
+    distances = neighbors.distances
+    if options.disconnection_distance is not None and options.disconnection_distance < np.inf:
+        with np.errstate(over="ignore"):
+            limit = np.float32(options.disconnection_distance / neighbors.unit)
+        distances = np.where(distances < limit, distances, np.float32(np.inf))
+    return memberships(distances, options.local_connectivity).weights
+
+
+def fuzzy_graph(neighbors: Neighbors, options: GraphOptions) -> Graph:
+    weights = edge_weights(neighbors, options)
+    return fuzzy_union(neighbors.indices, weights, options.set_op_mix_ratio)
+
+
+def directed(indices: Array, weights: Array, n_columns: int) -> Graph:
+    """The edges as they are, each row's in the order given."""
+    kept = weights > 0
+    return csr(weights[kept], indices[kept], offsets(kept.sum(axis=1)), n_columns)
+
+
+def with_copies(graph: Graph, first: Array, kinds: Array) -> Graph:
+    """A graph over distinct rows, spread over all rows. A copy is tied to its first occurrence."""
+    n, edges = len(kinds), graph.tocoo()
+    copies = np.flatnonzero(first[kinds] != np.arange(n)).astype(np.int32)
+    originals = first[kinds[copies]]
+    rows = np.concatenate([first[edges.row], copies, originals])
+    columns = np.concatenate([first[edges.col], originals, copies])
+    weights = np.concatenate([edges.data, np.ones(2 * len(copies), np.float32)])
+    return sp.csr_array((weights, (rows, columns)), (n, n))

@@ -1,0 +1,1 @@
+"""Where the layout starts. The optimizer chooses the scale."""

@@ -1,0 +1,85 @@
+"""The starts by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from briskmap.initialize.spectral import spectral
+from briskmap.metrics.pca import principal_axes
+from briskmap.runtime.arrays import Array, padded
+from briskmap.runtime.linalg import product
+from briskmap.runtime.random import derive, sample, uniform
+from briskmap.runtime.threads import over, piece
+from briskmap.values import Graph, Matrix
+
+type Features = Callable[[Array | slice], Matrix]
+"""Some rows as float32 coordinates in which a straight line means something."""
+
+NAMES = ("auto", "pca", "spectral", "tswspectral", "random")
+_SMOOTHING = 3
+_FENCE = 8  # interquartile ranges from the median, past which a start is drawn in
+
+
+@dataclass(frozen=True)
+class StartOptions:
+    init: str | Array = "auto"
+    n_components: int = 2
+    key: int = 0
+
+
+def principal_scores(features: Features, n: int, n_components: int, key: int) -> Array:
+    """PCA fitted on a sample, less its outliers, which would each claim an axis."""
+    some = features(sample(derive(key, "rows"), n, max(1536, 16 * n_components)))
+    if isinstance(some, np.ndarray):
+        spans = np.abs(some - np.median(some[:: 1 + len(some) // 16], axis=0)).max(axis=1)
+        some = some[spans <= _FENCE * np.sort(spans)[len(spans) * 9 // 10]]
+    else:
+        some = features(sample(derive(key, "rows"), n, 20_000))
+    projection = principal_axes(some, n_components, derive(key, "axes"), rounds=3)
+    scores = np.empty((n, n_components), np.float32)
+
+    def project(start: int, stop: int) -> None:
+        scores[start:stop] = projection(features(slice(start, stop)))[:, :n_components]
+
+    over(n, piece(n, 2048, 8192), project)
+    return scores
+
+
+def _fenced(start: Array) -> Array:
+    """Center a start, draw its outliers in, and make its widest axis about 1 wide."""
+    some = np.sort(start[sample(0, len(start), 2048)], axis=0)
+    low, middle, high = (some[(len(some) - 1) * q // 100] for q in (10, 50, 90))
+    reach = (high - low).max() or (some[-1] - some[0]).max() or 1
+    return np.clip((start - middle) / reach, -3, 3).astype(np.float32)
+
+
+def _smoothed(start: Array, graph: Graph) -> Array:
+    """Move each row to the mean of its neighbors, so that strays rejoin their clusters."""
+    n, width = start.shape
+    spread = padded(np.concatenate([start, np.ones((n, 1), np.float32)], axis=1))
+    for _ in range(_SMOOTHING):
+        spread = product(graph, spread)
+    weights = spread[:, width : width + 1]
+    return np.divide(spread[:, :width], weights, out=start.copy(), where=weights > 1e-30)
+
+
+def choose_start(graph: Graph, features: Features | None, options: StartOptions) -> Array:
+    """A centered float32 start, about 1 wide, in which no two rows coincide."""
+    n, init, n_components, key = graph.shape[0], options.init, options.n_components, options.key
+    noise = uniform(derive(key, "noise"), (n, n_components))
+    if not isinstance(init, str):
+        start = init
+    elif init == "random":
+        start = noise
+    elif features is None:
+        if init == "pca":
+            raise ValueError("init='pca' needs rows or dense distances. Use 'auto' or 'spectral'.")
+        start = spectral(graph, n_components, key)
+    else:
+        start = _fenced(principal_scores(features, n, n_components, key))
+        if init == "auto" and n > 200:  # a smaller graph would smooth to a single point
+            start = _smoothed(start, graph)
+        elif init.endswith("spectral"):
+            start = spectral(graph, n_components, key, guide=start)
+    return _fenced(start) + noise * np.float32(1e-4)

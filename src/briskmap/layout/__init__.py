@@ -1,0 +1,1 @@
+"""The one optimizer, and the forces that it follows."""

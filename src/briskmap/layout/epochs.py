@@ -1,0 +1,118 @@
+"""The epoch loop.
+
+Each epoch reads the last epoch's positions and writes each point once, so no thread sees another's
+writes. Threads take chunks of blocks from a shared counter without leaving compiled code.
+"""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from briskmap.layout.forces import attraction, repulsion
+from briskmap.layout.sampling import PHASES
+from briskmap.runtime.access import (
+    gather_points,
+    load,
+    load_like,
+    load_points,
+    repeat_point,
+    store,
+    store_points,
+)
+from briskmap.runtime.arrays import LANES, Array
+from briskmap.runtime.jit import kernel
+from briskmap.runtime.random import draw
+from briskmap.runtime.scalar import claim, raise_counter, read_counter
+from briskmap.runtime.threads import over, thread_count
+from briskmap.runtime.vector import dot, sqrt
+
+MOMENTUM, MEMORY = 0.5, 0.9
+"""How much of Adam's mean force, and of its mean square, is left after an epoch."""
+_TAKEN, _DONE = 0, 8  # counters, a cache line apart
+_PATIENCE = 1 << 16  # looks at the counters before a waiting thread offers its core to others
+
+
+class Run(NamedTuple):
+    """Everything that a stretch of epochs reads and writes. Points come in blocks of 16."""
+
+    movers: Array
+    """(2, points, width): epoch e reads `movers[e % 2]` and writes the other."""
+    field: Array
+    """The points that pull and push: `movers` itself, or (1, points, width) that stay still."""
+    n_field: int
+    tails: Array
+    """(phases, blocks, slots, 16) places in the field."""
+    strata: Array
+    mobility: Array
+    """For each point, a factor on its steps."""
+    anchors: Array
+    stiffness: Array
+    """For each point, the strength of a spring to its anchor. Empty if there are none."""
+    moments: Array
+    """(blocks, (axes + 1) * 16): the mean square of the force, then its mean."""
+    plan: Array
+    """(epochs, 3): step, rate and tension."""
+    b: np.float32
+    softening: np.float32
+    key: int
+
+
+@kernel
+def _work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: int) -> bool:
+    """Run chunks until all before epoch `stop` are taken, or until waiting grows long."""
+    _, n_blocks, slots, _ = run.tails.shape
+    n_chunks, n, b, waited = -(-n_blocks // chunk), run.n_field, run.b, 0
+    while waited < _PATIENCE:
+        ticket = read_counter(counters, _TAKEN)
+        epoch, first = ticket // n_chunks, ticket % n_chunks * chunk
+        if epoch >= stop:
+            return True
+        waited += 1
+        if read_counter(counters, _DONE) < epoch * n_chunks or not claim(counters, _TAKEN, ticket):
+            continue
+        now, seen, phase = epoch % 2, epoch % len(run.field), epoch % PHASES
+        step, rate, tension = run.plan[epoch, 0], run.plan[epoch, 1], run.plan[epoch, 2]
+        for block in range(first, min(first + chunk, n_blocks)):
+            at = block * LANES
+            y = load_points(run.movers, (now, at), axes)
+            pull = push = y * 0.0
+            for slot in range(slots):
+                other = gather_points(run.field, seen, run.tails, (phase, block, slot), y)
+                pull += attraction(other - y, b, tension)
+            bits = draw(run.key, epoch << 32 | block)
+            for stratum in range(len(run.strata) - 1):
+                bits = bits * np.uint64(0x5851F42D4C957F2D) + np.uint64(1)
+                low = run.strata[stratum]
+                size = run.strata[stratum + 1] - low
+                j = min(at + LANES // 2, n) + low + (np.int64(bits >> np.uint64(32)) * size >> 32)
+                j += n * (j < 0) - n * (j >= n)
+                push += repulsion(y - repeat_point(run.field, (seen, j), y), b, run.softening, np.float32(size))
+            # An edge counts twice, since classic UMAP moves both its ends.
+            force = pull * (2 / slots) + push * (rate / n)
+            if len(run.stiffness):
+                force += (load_points(run.anchors, at, axes) - y) * load(run.stiffness, at)
+            # Adam, with one mean square for each point so that no axis is favored.
+            square = load(run.moments, block) * MEMORY + dot(force, force) * ((1 - MEMORY) / 2)
+            mean = load_like(run.moments, (block, LANES), y) * MOMENTUM + force * (1 - MOMENTUM)
+            store(run.moments, block, square)
+            store(run.moments, (block, LANES), mean)
+            size = load(run.mobility, at) * step / (sqrt(square) + 0.01)
+            store_points(run.movers, (1 - now, at), y + mean * size)
+        raise_counter(counters, _DONE)
+        waited = 0
+    return False
+
+
+def advance(run: Run, n_components: int, start: int, stop: int) -> None:
+    """Run the epochs from `start` to `stop`."""
+    n_blocks = run.tails.shape[1]
+    threads = max(1, min(thread_count(), n_blocks // 32))
+    chunk = max(8, min(256, n_blocks // (8 * threads)))
+    counters = np.full(2 * _DONE, start * -(-n_blocks // chunk))
+
+    def work(*_: int) -> None:
+        while not _work(run, (True,) * n_components, counters, stop, chunk):
+            time.sleep(0)
+
+    over(threads, 1, work)

@@ -1,0 +1,51 @@
+"""Principal axes of dense or sparse rows, by randomized subspace iteration."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from briskmap.runtime.arrays import Array, padded, round_up
+from briskmap.runtime.linalg import orthonormal, product, ritz
+from briskmap.runtime.random import uniform
+from briskmap.values import Matrix
+
+
+@dataclass(frozen=True)
+class Projection:
+    axes: Array
+    """One column for each component, padded with zero columns to whole vectors."""
+    center: Array
+    """The mean row's coordinates along the axes."""
+
+    def __call__(self, rows: Matrix) -> Array:
+        scores = product(rows, self.axes)
+        scores -= self.center
+        return scores
+
+
+def principal_axes(rows: Matrix, n_components: int, key: int, rounds: int) -> Projection:
+    """Fit to float32 rows. Components past the rank of the data are zero."""
+    n, d = rows.shape
+    if sp.issparse(rows):
+        matrix: Matrix = sp.csr_array(rows)
+        transposed = sp.csr_array(matrix.T)
+        mean = (np.bincount(matrix.indices, matrix.data, d) / n).astype(np.float32)
+    else:
+        mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+        matrix = rows - mean
+        transposed = np.ascontiguousarray(matrix.T)
+
+    def covariance(basis: Array) -> Array:
+        scores = product(matrix, basis)
+        scores -= scores.mean(axis=0, dtype=np.float64).astype(np.float32)
+        scores /= max(np.abs(scores).max(), np.float32(1e-30)) * n  # no overflow, same directions
+        return product(transposed, scores)
+
+    basis = uniform(key, (d, round_up(n_components + 6)))
+    for _ in range(rounds):
+        basis = orthonormal(covariance(basis))
+    axes = ritz(basis, covariance)[1][:, :n_components]
+    heaviest = np.abs(axes).argmax(axis=0)
+    axes = padded(axes * np.sign(axes[heaviest, np.arange(n_components)]))
+    return Projection(axes, product(mean[None], axes)[0])

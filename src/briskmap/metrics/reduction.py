@@ -1,0 +1,37 @@
+"""`pca=`: rows reduced to their leading principal components before the metric sees them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from briskmap.metrics.pca import Projection, principal_axes
+from briskmap.metrics.space import Space, fit_space
+from briskmap.runtime.arrays import Array
+from briskmap.runtime.random import derive, sample
+from briskmap.values import Matrix, Rows
+
+_FITTED_ENTRIES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Reduction:
+    space: Space
+    projection: Projection
+    n_components: int
+
+    def scores(self, rows: Rows) -> Array:
+        scores = self.projection(self.space.proxy(rows))[:, : self.n_components]
+        return np.multiply(scores, self.space.scale, dtype=np.float64)
+
+    def __call__(self, X: Matrix) -> Array:
+        return self.scores(self.space.prepare(X)[0])
+
+
+def reduce(X: Matrix, n_components: int, key: int) -> tuple[Reduction, Array]:
+    """Fit the axes on a large sample of X, and return the scores of all of it."""
+    space, n = fit_space(X, "euclidean", {}), X.shape[0]
+    rows = space.prepare(X)[0]
+    size = max(100 * n_components, _FITTED_ENTRIES * n // (1 + X.size))
+    some = space.proxy(rows[sample(derive(key, "rows"), n, size)])
+    reduction = Reduction(space, principal_axes(some, n_components, key, rounds=5), n_components)
+    return reduction, reduction.scores(rows)

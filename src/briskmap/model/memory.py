@@ -1,0 +1,33 @@
+"""A quick refusal of jobs that cannot fit in memory."""
+
+import psutil
+import scipy.sparse as sp
+
+from briskmap.model.model import Options
+from briskmap.values import Matrix
+
+MOST_ROWS = (1 << 30) - 1  # a link of NN-descent is a row number and one bit, in an int32
+
+
+def bytes_needed(X: Matrix, options: Options) -> int:
+    """A low estimate of a fit's peak, so that no job which would fit is refused."""
+    n, d = X.shape
+    if options.rows.metric == "precomputed":
+        rows = 0
+    elif sp.issparse(X):
+        rows = 16 * X.nnz + 16 * d
+    else:
+        rows = n * d * (1 if options.rows.metric in ("bit_hamming", "bit_jaccard") else 4)
+    return rows + n * (40 * options.search.k + 20 * options.start.n_components)
+
+
+def check_size(X: Matrix, options: Options) -> None:
+    if X.shape[0] > MOST_ROWS or X.shape[1] >= 1 << 31:
+        raise ValueError(f"X has shape {X.shape}. The limits are 2**30 rows and 2**31 columns.")
+    needed, total = bytes_needed(X, options), psutil.virtual_memory().total
+    if needed > total:
+        raise MemoryError(
+            f"Fitting {X.shape[0]:,} rows of {X.shape[1]:,} columns with n_neighbors="
+            f"{options.search.k + 1:,} needs at least {needed / 1e9:,.1f} GB, but this machine has "
+            f"{total / 1e9:,.1f} GB. Use fewer rows, columns or neighbors."
+        )

@@ -1,0 +1,1 @@
+"""Nearest neighbors: finders propose candidates, the metric ranks them, descent refines them."""

@@ -1,0 +1,68 @@
+"""The one search that fitting and placing new rows share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from briskmap.metrics.measure import Measure
+from briskmap.metrics.space import Space
+from briskmap.neighbors import descent
+from briskmap.neighbors.exact import offer_all
+from briskmap.neighbors.postings import Postings
+from briskmap.neighbors.scanner import Scanner
+from briskmap.neighbors.shortlist import Found, Queries, Shortlist, search_in_pieces
+from briskmap.runtime.arrays import Array
+from briskmap.values import Neighbors, Rows
+
+LEAST_KEPT = 14
+"""Shorter lists would give descent too few links, and a sample too few neighbors to judge by."""
+MOST_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Index:
+    space: Space
+    rows: Rows
+    finder: Scanner | Postings | None = None
+    """What proposes candidates. Without one, every row is a candidate."""
+    links: Array | None = None
+    """Each row's links, where candidates need refining by descent."""
+
+    def query(self, rows: Rows, salts: Array, k: int) -> Neighbors:
+        """The k nearest indexed rows to each of `rows`. A query's salt breaks its ties."""
+        measure = self.space.measurer(rows, self.rows)
+
+        def search(queries: Queries) -> Shortlist:
+            shortlist = self.first_pass(rows, queries, max(k, LEAST_KEPT), measure)
+            if self.links is not None:
+                descent.follow(shortlist, self.links, measure, MOST_ROUNDS)
+            return shortlist
+
+        order = self.finder.order_for(rows) if isinstance(self.finder, Scanner) else None
+        return self.reported(self.each(Queries.strangers(salts), k, search, order), k)
+
+    def first_pass(self, rows: Rows, queries: Queries, k: int, measure: Measure) -> Shortlist:
+        """The best k of the finder's candidates."""
+        shortlist = Shortlist(queries, k)
+        if self.finder is None:
+            offer_all(shortlist, measure, len(self.rows))
+            return shortlist
+        candidates = self.finder.propose(rows, queries, k, measure)
+        shortlist.offer(candidates, measure(queries.numbers, candidates))
+        short = np.flatnonzero(candidates[:, min(k, len(self.rows) - 1) - 1] < 0)
+        if len(short):
+            shortlist.clear(short)
+            offer_all(shortlist, measure, len(self.rows), short)
+        return shortlist
+
+    def each(
+        self, queries: Queries, k: int, search: Callable[[Queries], Shortlist], order: Array | None = None
+    ) -> Found:
+        """Run `search` on pieces as large as the finder likes, but short enough to interrupt."""
+        quick = isinstance(self.finder, Scanner) and self.space.metric.formula.name
+        return search_in_pieces(queries, k, search, 2048 if quick else 256, order)
+
+    def reported(self, found: Found, k: int) -> Neighbors:
+        indices, values = np.ascontiguousarray(found[0][:, :k]), found[1][:, :k]
+        return Neighbors(indices, self.space.report(values), self.space.unit)

@@ -1,0 +1,77 @@
+"""Plain threads that hand out pieces of work to kernels.
+
+Numba's own pools abort after a fork or under concurrent callers. The thread count is a context
+variable, so fits in different threads keep their own, and work within a piece is never split again.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from joblib import cpu_count
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+_cores = cache(cpu_count)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process id, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(1024, thread_name_prefix="briskmap")
+
+
+@contextmanager
+def using(n_jobs: int | None) -> Iterator[None]:
+    """Spread work over `n_jobs` threads: -1 is every core, -2 all but one, and None is 1."""
+    count = n_jobs or 1
+    token = _threads.set(count if count > 0 else max(1, _cores() + 1 + count))
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_count() -> int:
+    return _threads.get()
+
+
+def over(count: int, step: int, work: Callable[..., object], *args: Any) -> None:
+    """Call `work(start, stop, *args)` on pieces of `range(count)`, each `step` long.
+
+    No piece may write what another reads. An error or Ctrl-C ends the job after the running pieces.
+    """
+    if count <= step:
+        work(0, count, *args)
+        return
+    starts = iter(range(0, count, step))
+    failed = False
+
+    def drain() -> None:
+        nonlocal failed
+        try:
+            with using(1):
+                for start in starts:
+                    if failed:
+                        return
+                    work(start, min(start + step, count), *args)
+        except BaseException:
+            failed = True
+            raise
+
+    n_helpers = min(thread_count(), -(-count // step)) - 1
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(n_helpers)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
+def piece(count: int, least: int, most: int) -> int:
+    """A step for `over` that gives each thread a few pieces, for work that any split suits."""
+    return max(least, min(most, -(-count // (4 * thread_count()))))
