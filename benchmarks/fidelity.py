@@ -20,11 +20,9 @@ class Truth:
         self.rows = rng.choice(n, min(n, 2000), replace=False)
         self.clustered = rng.choice(n, min(n, 10_000), replace=False)
         self.triplets = rng.integers(n, size=(3, 20_000))
-        if metric == "jaccard":
-            X = X.astype(bool)
         nearest = []
         for rows in np.array_split(self.rows, 40):
-            distances = pairwise_distances(X[rows], X, metric=metric)
+            distances = _distances(X, rows, metric)
             distances[np.arange(len(rows)), rows] = np.inf
             some = np.argpartition(distances, 200, axis=1)[:, :200]
             order = np.take_along_axis(distances, some, 1).argsort(axis=1, kind="stable")
@@ -33,8 +31,8 @@ class Truth:
         self.nearer = _first_is_nearer(X, self.triplets, metric)
 
     def recall(self, indices):
-        """Share of the exact neighbours among `indices`, whose rows each list themselves too."""
-        return _overlap(self.nearest[:, : indices.shape[1] - 1], indices[self.rows])
+        """Share of the exact neighbours among `indices`, one list for each of `rows` and itself."""
+        return _overlap(self.nearest[:, : indices.shape[1] - 1], indices)
 
     def score(self, Y):
         Y = np.nan_to_num(Y)  # the peer gives NaN for isolated rows
@@ -53,6 +51,13 @@ class Truth:
         return {name: float(value) for name, value in scores.items()}
 
 
+def _distances(X, rows, metric):
+    if metric == "jaccard":  # by a matrix product, which is many times faster than SciPy's loop
+        shared, counts = X[rows] @ X.T, X.sum(axis=1)
+        return 1 - shared / np.maximum(counts[rows, None] + counts - shared, 1)
+    return pairwise_distances(X[rows], X, metric=metric, n_jobs=-1 if metric == "manhattan" else 1)
+
+
 def _overlap(true, found):
     return float((true[:, :, None] == found[:, None, :]).any(axis=2).mean())
 
@@ -69,7 +74,7 @@ def _paired(A, B, metric):
         case "manhattan":
             return np.abs(A - B).sum(axis=1)
         case "jaccard":
-            return (A ^ B).sum(axis=1) / np.maximum((A | B).sum(axis=1), 1)
+            return (A != B).sum(axis=1) / np.maximum((A + B > 0).sum(axis=1), 1)
         case "cosine":
             return 1 - (sp.csr_array(normalize(A)) * sp.csr_array(normalize(B))).sum(axis=1)
     raise ValueError(f"no paired distance for {metric}")

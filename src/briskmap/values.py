@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import scipy.sparse as sp
 
-from briskmap.runtime.arrays import Array
+from briskmap.runtime.arrays import Array, aligned, take_rows
+from briskmap.runtime.threads import over
 
 type Matrix = Array | sp.csr_array
 """A user's data once its shape and type are checked. It is never written to."""
@@ -31,6 +33,21 @@ Dense rows are padded with zeros to whole vectors.
 """
 
 
+def take(rows: Rows, numbers: Array) -> Rows:
+    return rows[numbers] if isinstance(rows, SparseRows) else take_rows(rows, numbers)
+
+
+def stack(first: Rows, second: Rows) -> Rows:
+    if isinstance(first, SparseRows) and isinstance(second, SparseRows):
+        matrix = sp.vstack([first.matrix, second.matrix], format="csr")
+        return SparseRows(matrix, np.concatenate([first.fill, second.fill]))
+    assert isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    out = aligned((len(first) + len(second), first.shape[1]), first.dtype, zeros=False)
+    over(len(first), 4096, lambda start, stop: np.copyto(out[start:stop], first[start:stop]))
+    out[len(first) :] = second
+    return out
+
+
 @dataclass(frozen=True)
 class Neighbors:
     """Each row's nearest other rows, nearest first. A missing one is -1, at infinity.
@@ -41,6 +58,12 @@ class Neighbors:
     indices: Array
     distances: Array
     unit: float = 1.0
+
+    def mean_distances(self, floor: float) -> Array:
+        """How far above `floor` each row's neighbors lie on average. Infinity if it has none."""
+        present = self.indices >= 0
+        sums = np.where(present, np.maximum(self.distances - floor, 0), 0).sum(1, np.float64)
+        return np.where(present[:, 0], sums / np.maximum(present.sum(axis=1), 1), np.inf)
 
 
 type Graph = sp.csr_array

@@ -1,5 +1,7 @@
 """From whatever a user passes as X to a NumPy or CSR array, without copying what need not be."""
 
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,7 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
+from briskmap.runtime.arrays import Array
 from briskmap.values import Matrix
+
+_FARTHEST_PIN = 10_000
 
 
 def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
@@ -40,6 +45,31 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
     elif X.dtype.kind not in "biuf":
         raise ValueError(f"X holds {X.dtype}, not numbers.")
     return X
+
+
+def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
+    """Coordinates for each pinned row and NaN for the others, or None if no row is pinned."""
+    if pinned is None:
+        return None
+    if isinstance(pinned, Mapping):
+        pins = np.full((n, n_components), np.nan)
+        for row, place in pinned.items():
+            if not isinstance(row, Integral) or not 0 <= int(row) < n:
+                raise ValueError(f"pinned names row {row!r}, but X has rows 0 to {n - 1}.")
+            if np.size(place) != n_components:
+                raise ValueError(f"pinned[{row}] must be {n_components} coordinates, not {place}.")
+            pins[int(row)] = place
+    elif (pins := np.array(pinned, np.float64)).shape != (n, n_components):
+        raise ValueError(
+            f"pinned must be a dict or have shape {n, n_components}, not {pins.shape}."
+        )
+    free = np.isnan(pins).all(axis=1)
+    if (bad := ~free & ~(np.abs(pins) <= _FARTHEST_PIN).all(axis=1)).any():
+        raise ValueError(
+            f"Row {bad.argmax()} is pinned to {pins[bad.argmax()]}. Its coordinates must be all NaN "
+            f"or all within ±{_FARTHEST_PIN:,}."
+        )
+    return None if free.all() else pins
 
 
 def output_dtype(X: Matrix) -> type:

@@ -31,7 +31,11 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "init": [StrOptions(set(NAMES)), "array-like"],
     "min_dist": [_NOT_NEGATIVE],
     "spread": [Interval(Real, 1e-6, 1e6, closed="both")],
-    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+    "n_jobs": [
+        Interval(Integral, 1, None, closed="left"),
+        Interval(Integral, None, -1, closed="right"),
+        None,
+    ],
     "set_op_mix_ratio": [_SHARE],
     "local_connectivity": [_NOT_NEGATIVE],
     "repulsion_strength": [Interval(Real, 0, 1e6, closed="both")],
@@ -135,6 +139,7 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool) -> Options:
         StartOptions(_init(given, n), int(given.n_components), derive(seed, "start")),
         LayoutOptions(
             *_curve(given),
+            int(given.n_components),
             None if n_epochs is None else int(n_epochs),
             float(given.learning_rate),
             float(given.detail),

@@ -31,7 +31,12 @@ def _reverse(start: int, stop: int, edges: Array, cursors: Array, incoming: Arra
 
 @kernel
 def _merge(
-    edges: Array, starts: Array, incoming: Array, mix: float, counts: Array, out: tuple[Array, Array]
+    edges: Array,
+    starts: Array,
+    incoming: Array,
+    mix: float,
+    counts: Array,
+    out: tuple[Array, Array],
 ) -> int:
     """mix * (a + b - a b) + (1 - mix) * a b for the weights a out and b in, dropping zeros."""
     columns, weights = out

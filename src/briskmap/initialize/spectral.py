@@ -15,7 +15,10 @@ _MOST_ISLANDS = 32  # that get eigenvectors of their own; the smaller ones start
 
 
 def eigenvectors(graph: Graph, count: int, key: int, guess: Array | None = None) -> Array:
-    """Subspace iteration on a connected graph, with Chebyshev filters (Zhou and Saad 2007)."""
+    """Subspace iteration on a connected graph, with Chebyshev filters (Zhou and Saad 2007).
+
+    Each row is divided by the root of its degree, or rows with many edges would stick out.
+    """
     n = graph.shape[0]
     roots = np.sqrt(np.add.reduceat(graph.data, graph.indptr[:-1], dtype=np.float64))
     scaled = graph.data / np.repeat(roots, np.diff(graph.indptr)) / roots[graph.indices]
@@ -33,7 +36,8 @@ def eigenvectors(graph: Graph, count: int, key: int, guess: Array | None = None)
         basis[:, 0] = roots  # the trivial eigenvector, which the others then avoid
         basis = orthonormal(basis)
         if n == width:  # a shift keeps true eigenvalues above those of the padding
-            return ritz(basis, lambda v: product(adjacency, v) + 2 * v)[1][:, 1 : 1 + count]
+            basis = ritz(basis, lambda v: product(adjacency, v) + 2 * v)[1]
+            break
         values, basis = ritz(basis, negative_laplacian)
         wanted = -values[1 : 1 + count]
         mark(done / _ROUNDS)
@@ -49,7 +53,7 @@ def eigenvectors(graph: Graph, count: int, key: int, guess: Array | None = None)
             newer = product(shifted, basis)
             newer -= older
             older, basis = basis, newer
-    return basis[:, 1 : 1 + count]
+    return basis[:, 1 : 1 + count] / roots[:, None]
 
 
 def spectral(graph: Graph, n_components: int, key: int, guide: Array | None = None) -> Array:
@@ -68,6 +72,6 @@ def spectral(graph: Graph, n_components: int, key: int, guide: Array | None = No
             rows = np.flatnonzero(island == large)
             guess = None if guide is None else guide[rows] - centers[large]
             shape = eigenvectors(graph[rows][:, rows], n_components, key, guess)
-            size = np.sqrt(len(rows) / len(island)) * extent / 2
+            size = np.sqrt(len(rows) / len(island)) * extent * 2
             start[rows] += shape * (size / np.abs(shape).max())
     return start.astype(np.float32)

@@ -16,13 +16,13 @@ from briskmap.runtime.access import (
     load,
     load_like,
     load_points,
+    prefetch,
     repeat_point,
     store,
     store_points,
 )
 from briskmap.runtime.arrays import LANES, Array
 from briskmap.runtime.jit import kernel
-from briskmap.runtime.random import draw
 from briskmap.runtime.scalar import claim, raise_counter, read_counter
 from briskmap.runtime.threads import over, thread_count
 from briskmap.runtime.vector import dot, sqrt
@@ -43,7 +43,12 @@ class Run(NamedTuple):
     n_field: int
     tails: Array
     """(phases, blocks, slots, 16) places in the field."""
-    strata: Array
+    negatives: Array
+    """(epochs, strata) places in the field, counted from a block's own place & `follow`."""
+    follow: int
+    """-1 where the movers are the field, else 0, which gives every block the same negatives."""
+    sizes: Array
+    """For each stratum, how many points its negative stands for."""
     mobility: Array
     """For each point, a factor on its steps."""
     anchors: Array
@@ -52,10 +57,9 @@ class Run(NamedTuple):
     moments: Array
     """(blocks, (axes + 1) * 16): the mean square of the force, then its mean."""
     plan: Array
-    """(epochs, 3): step, rate and tension."""
+    """(epochs, 2 + width): the step, the rate, and the factor by which each axis shrinks."""
     b: np.float32
     softening: np.float32
-    key: int
 
 
 @kernel
@@ -72,22 +76,20 @@ def _work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: i
         if read_counter(counters, _DONE) < epoch * n_chunks or not claim(counters, _TAKEN, ticket):
             continue
         now, seen, phase = epoch % 2, epoch % len(run.field), epoch % PHASES
-        step, rate, tension = run.plan[epoch, 0], run.plan[epoch, 1], run.plan[epoch, 2]
+        step, rate = run.plan[epoch, 0], run.plan[epoch, 1]
         for block in range(first, min(first + chunk, n_blocks)):
             at = block * LANES
             y = load_points(run.movers, (now, at), axes)
             pull = push = y * 0.0
             for slot in range(slots):
                 other = gather_points(run.field, seen, run.tails, (phase, block, slot), y)
-                pull += attraction(other - y, b, tension)
-            bits = draw(run.key, epoch << 32 | block)
-            for stratum in range(len(run.strata) - 1):
-                bits = bits * np.uint64(0x5851F42D4C957F2D) + np.uint64(1)
-                low = run.strata[stratum]
-                size = run.strata[stratum + 1] - low
-                j = min(at + LANES // 2, n) + low + (np.int64(bits >> np.uint64(32)) * size >> 32)
-                j += n * (j < 0) - n * (j >= n)
-                push += repulsion(y - repeat_point(run.field, (seen, j), y), b, run.softening, np.float32(size))
+                pull += attraction(other - y, b)
+            for stratum in range(len(run.sizes)):
+                j = (at & run.follow) + run.negatives[epoch, stratum]
+                j -= n * (j >= n)
+                prefetch(run.field, (seen, j + 2 * LANES))
+                away = y - repeat_point(run.field, (seen, np.uint64(j)), y)
+                push += repulsion(away, b, run.softening, run.sizes[stratum])
             # An edge counts twice, since classic UMAP moves both its ends.
             force = pull * (2 / slots) + push * (rate / n)
             if len(run.stiffness):
@@ -98,7 +100,8 @@ def _work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: i
             store(run.moments, block, square)
             store(run.moments, (block, LANES), mean)
             size = load(run.mobility, at) * step / (sqrt(square) + 0.01)
-            store_points(run.movers, (1 - now, at), y + mean * size)
+            shrinking = repeat_point(run.plan, (epoch, 2), y)
+            store_points(run.movers, (1 - now, at), (y + mean * size) * shrinking)
         raise_counter(counters, _DONE)
         waited = 0
     return False

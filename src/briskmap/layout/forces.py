@@ -13,11 +13,11 @@ STEEPEST = 3.0
 
 
 @inline
-def attraction(toward: Vector, b: float, tension: float) -> Vector:
-    """The pull along an edge. It fades with length, so `tension` adds a spring, which does not."""
+def attraction(toward: Vector, b: float) -> Vector:
+    """The pull along an edge."""
     d2 = dot(toward, toward) + 1e-10
     q = rough_power(d2, b)
-    return toward * (q / (d2 + d2 * q) + tension)
+    return toward * (q / (d2 + d2 * q))
 
 
 @inline

@@ -12,7 +12,7 @@ from briskmap.runtime.access import prefetch, store
 from briskmap.runtime.arrays import LANES, Array, aligned
 from briskmap.runtime.jit import kernel
 from briskmap.runtime.linalg import parts
-from briskmap.runtime.random import draw, uniform
+from briskmap.runtime.random import draws, uniform
 from briskmap.runtime.threads import over
 from briskmap.runtime.vector import full
 from briskmap.values import Graph
@@ -45,7 +45,14 @@ def spatial_order(points: Array, key: int) -> Array:
 
 @kernel
 def _sample_edges(
-    start: int, stop: int, graph: tuple[Array, ...], order: Array, places: Array, keys: Array, out: Array, drawn: Array
+    start: int,
+    stop: int,
+    graph: tuple[Array, ...],
+    order: Array,
+    places: Array,
+    keys: Array,
+    out: Array,
+    drawn: Array,
 ) -> None:
     """Systematic sampling: evenly spaced marks along a row's weights, laid end to end."""
     indptr, columns, weights = graph
@@ -56,13 +63,17 @@ def _sample_edges(
         for line in range(0, 2 * LANES, LANES):
             prefetch(columns, indptr[later] + line)
             prefetch(weights, indptr[later] + line)
-        row, bits = order[at], draw(keys[at % len(keys)], at if len(keys) == 1 else 0)
+        row, bits = order[at], np.uint64(keys[at])
         edges, degree = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])), 0.0
         for edge in edges:
             degree += weights[edge]
         if degree == 0:
             continue
-        reached, per_weight, filled = np.int64(bits >> np.uint64(44)) / (1 << 20), n_marks / degree, 0
+        reached, per_weight, filled = (
+            np.int64(bits >> np.uint64(44)) / (1 << 20),
+            n_marks / degree,
+            0,
+        )
         for edge in edges:  # each edge fills all later marks too, which spares a branch
             tail = full(places[np.uint32(columns[edge])])
             for mark in range(filled, filled + n_marks, LANES):
@@ -71,17 +82,33 @@ def _sample_edges(
             filled = np.int64(reached)
         for mark in range(np.uint64(n_marks)):
             phase = (mark + bits) % np.uint64(PHASES)
-            slot, block, lane = mark // np.uint64(PHASES), np.uint64(at // LANES), np.uint64(at % LANES)
+            slot, block, lane = (
+                mark // np.uint64(PHASES),
+                np.uint64(at // LANES),
+                np.uint64(at % LANES),
+            )
             out[phase, block, slot, lane] = drawn[mark]
 
 
-def sample_edges(graph: Graph, order: Array, places: Array, keys: Array, slots: int) -> Array:
+def sample_edges(graph: Graph, order: Array, places: Array, key: int, slots: int) -> Array:
     """For each phase, block, slot and lane, the place of a neighbor, drawn by its weight.
 
-    The rows come in `order`, and column j lies at `places[j]`. With one key for each row, a row's
-    sample does not depend on the others.
+    The rows come in `order`, and column j lies at `places[j]`.
     """
-    out, arrays = aligned((PHASES, -(-len(order) // LANES), slots, LANES), np.int32), parts(graph)
+    return _sample(parts(graph), order, places, draws(key, len(order)).view(np.int64), slots)
+
+
+def sample_lists(indices: Array, weights: Array, places: Array, keys: Array, slots: int) -> Array:
+    """The same from lists of one length. A row's sample depends on its list and its key alone."""
+    n, k = indices.shape
+    graph = np.arange(0, n * k + 1, k), np.maximum(indices, 0).ravel(), weights.ravel()
+    return _sample(graph, np.arange(n, dtype=np.int32), places, keys, slots)
+
+
+def _sample(
+    arrays: tuple[Array, ...], order: Array, places: Array, keys: Array, slots: int
+) -> Array:
+    out = aligned((PHASES, -(-len(order) // LANES), slots, LANES), np.int32)
 
     def sample_some(start: int, stop: int) -> None:
         drawn = np.empty(2 * PHASES * slots + LANES, np.int32)
@@ -91,14 +118,27 @@ def sample_edges(graph: Graph, order: Array, places: Array, keys: Array, slots: 
     return out
 
 
-def strata(n: int, count: int, near: float) -> Array:
-    """Bounds that split the n offsets around a point into stretches, short ones near it.
-
-    One point from each stretch, weighted by its length, estimates the push of all n.
-    """
+def _strata(n: int, count: int, near: float) -> Array:
+    """Bounds that split the n offsets around a point into stretches, short ones near it."""
+    if count == 0:
+        return np.zeros(1, np.int64)
     if count >= n:
-        return np.arange(n + 1) - n // 2 if count else np.zeros(1, np.int64)
+        return np.arange(n + 1) - n // 2
     ranks = np.arange(count // 2 + 1)
     growth = (1 + n / 2 / near) ** (ranks / ranks[-1]) - 1
     side = ranks + np.round(growth / growth[-1] * (n // 2 - ranks[-1])).astype(np.int64)
     return np.concatenate([-side[:0:-1], side[:-1], [n - n // 2]])
+
+
+def sample_negatives(
+    n: int, count: int, near: float, n_epochs: int, key: int
+) -> tuple[Array, Array]:
+    """For each epoch, one offset from each stretch around a block, and the stretches' lengths.
+
+    The points at these offsets, weighted by those lengths, estimate the push of all n.
+    """
+    bounds = _strata(n, count, near)
+    sizes = np.diff(bounds)
+    within = (draws(key, n_epochs * len(sizes)) >> np.uint64(1)).astype(np.int64)
+    offsets = LANES // 2 + bounds[:-1] + within.reshape(n_epochs, len(sizes)) % sizes
+    return offsets % n, sizes.astype(np.float32)

@@ -1,19 +1,20 @@
 """What the layout's options mean for each epoch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from briskmap.runtime.arrays import Array
 
 DEFAULT_DETAIL = 0.2
-_CLASSIC_RATE = 5
+_CLASSIC_RATE, _DEFAULT_RATE = 5, 12
 
 
 @dataclass(frozen=True)
 class LayoutOptions:
     a: float
     b: float
+    n_components: int = 2
     n_epochs: int | None = None
     learning_rate: float = 1.0
     detail: float = DEFAULT_DETAIL
@@ -33,7 +34,6 @@ class Schedule:
     """For each epoch, about how far a point moves."""
     rates: Array
     """For each epoch, a point's repulsion from all points against its attraction to neighbors."""
-    tensions: Array
     slots: int
     """Edges that pull on a point in an epoch."""
     negatives: int
@@ -41,34 +41,58 @@ class Schedule:
     near: float
     """About how many of the nearest points matter as much as all farther ones."""
     softening: float
+    leash: float
+    """The stiffness of a weak spring to a start that shows the data's global shape."""
     n_sorts: int
     """How often the points are put in spatial order."""
 
 
+def _rate(n: int, detail: float) -> float:
+    """From classic UMAP's balance at detail 0 to t-SNE's, which grows with n, at detail 1."""
+    rates = np.log([_CLASSIC_RATE, _DEFAULT_RATE, max(50, n / 100)])
+    return float(np.exp(np.interp(detail, [0, DEFAULT_DETAIL, 1], rates)))
+
+
 def final_rate(n: int, options: LayoutOptions) -> float:
-    """From classic UMAP's 5 at detail 0 to t-SNE's, which grows with n, at detail 1."""
-    rate = _CLASSIC_RATE * (max(50, n / 100) / _CLASSIC_RATE) ** options.detail
-    return rate * options.repulsion_strength * options.negative_sample_rate / _CLASSIC_RATE
+    return (
+        _rate(n, options.detail)
+        * options.repulsion_strength
+        * options.negative_sample_rate
+        / _CLASSIC_RATE
+    )
 
 
-def schedule_for(n: int, options: LayoutOptions, warm: bool = False) -> Schedule:
-    """The schedule of a fit. A `warm` one resumes from a layout that is nearly settled."""
+_STAGES = {"whole": (300, 2.5), "fine": (150, 1.5), "settled": (24, 0.4)}
+"""Epochs and first step: from scratch, from a coarse layout, and from a finished one."""
+
+
+def placing_schedule(n: int, options: LayoutOptions) -> Schedule:
+    """For new rows among n that stay still. They feel no repulsion.
+
+    No row pulls a new one back, so repulsion would leave it on the rim of its cluster.
+    """
+    settled = schedule_for(n, replace(options, n_epochs=32, learning_rate=2), "settled")
+    return replace(settled, slots=16, negatives=0)
+
+
+def schedule_for(n: int, options: LayoutOptions, stage: str = "whole") -> Schedule:
     effort = max(0, options.detail - DEFAULT_DETAIL) / (1 - DEFAULT_DETAIL)
-    n_epochs = options.n_epochs
-    if n_epochs is None:
-        n_epochs = round((300 if n <= 200_000 else 200) * (1 + 2.5 * effort))
-    rate, n_epochs = final_rate(n, options), n_epochs // 4 if warm else n_epochs
+    (n_epochs, step), rate = _STAGES[stage], final_rate(n, options)
+    n_epochs = round(n_epochs + 700 * effort * (stage != "settled"))
+    if options.n_epochs is not None:
+        n_epochs = options.n_epochs
     time = np.arange(n_epochs) / max(1, n_epochs)
-    early = 0 * time if warm else np.maximum(0, 1 - 2 * time)
-    opening = min(1, 3 / final_rate(n, LayoutOptions(1, 1, detail=options.detail)))
+    # Repulsion opens weak, which lets clusters gather, and reaches its full rate half way.
+    full = _rate(n, options.detail)
+    opening = {"whole": 3, "fine": min(full, _DEFAULT_RATE), "settled": full}[stage] / full
     negatives = 16 * (1 + 3 * effort) * options.negative_sample_rate / _CLASSIC_RATE
     return Schedule(
-        steps=options.learning_rate * (0.5 if warm else 2.5) * (1 + effort) * (1 - time) ** 2,
-        rates=rate * opening**early,
-        tensions=0.2 * early**2,
+        steps=options.learning_rate * step * (1 + effort) * (1 - time) ** 2,
+        rates=rate * opening ** np.maximum(0, 1 - 2 * time),
         slots=8 if effort < 0.3 else 16,
         negatives=max(4, round(negatives)),
         near=max(8, n / (8 * max(rate, 1))),
         softening=0.008 + 0.06 * effort,
-        n_sorts=1 + int(n_epochs * (1 + effort) // 80),
+        leash=0.002 * (1 - effort) ** 4,
+        n_sorts=max(1, round(n_epochs * (1 + effort) / 60)),
     )

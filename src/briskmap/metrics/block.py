@@ -29,6 +29,9 @@ class DenseBlock:
     def max(self) -> Array:
         return self.values.max(axis=1)
 
+    def min(self) -> Array:
+        return self.values.min(axis=1)
+
     def scale_columns(self, factors: Array) -> "DenseBlock":
         return DenseBlock(self.values * factors)
 
@@ -75,6 +78,9 @@ class SparseBlock:
         peaks = np.where(self._lengths < self.n_features, self.fill, -np.inf)
         np.maximum.at(peaks, self._rows, self.values)
         return peaks
+
+    def min(self) -> Array:
+        return -self.map(np.negative).max()
 
     def scale_columns(self, factors: Array) -> "SparseBlock":
         return replace(self, values=self.values * factors[self.pattern.indices])

@@ -43,7 +43,7 @@ def _binary(formula: Formula, cutoff: float = np.inf) -> Metric:
 
 def _overlap(formula: Formula) -> Metric:
     """A binary metric that counts shared bits, which an angle follows better than a distance."""
-    return replace(_binary(formula, cutoff=1), proxy=changes.unit)
+    return replace(_binary(formula, cutoff=1), proxy=changes.light_unit)
 
 
 def _per_feature(raw: Array, n: int) -> Array:
@@ -78,9 +78,12 @@ _METRICS = {
     "correlation": replace(_COSINE, change=changes.centered_unit),
     "spearmanr": replace(_COSINE, change=changes.ranked_unit),
     "dot": Metric(
-        formulas.NEGATIVE_DOT, report=lambda raw, n: np.minimum(1 + raw, 1), proxy=changes.unit, cutoff=1
+        formulas.NEGATIVE_DOT,
+        report=lambda raw, n: np.minimum(1 + raw, 1),
+        proxy=changes.light_unit,
+        cutoff=1,
     ),
-    "inner_product": Metric(formulas.NEGATIVE_DOT, proxy=changes.unit, degree=2),
+    "inner_product": Metric(formulas.NEGATIVE_DOT, proxy=changes.light_unit, degree=2),
     "hellinger": replace(_HELLINGER, nonnegative=True),
     "softmax_hellinger": replace(_HELLINGER, change=changes.softmax_root_unit, cutoff=np.inf),
     "haversine": Metric(
@@ -111,7 +114,7 @@ _METRICS = {
     "russellrao": _overlap(formulas.RUSSELL_RAO),
     "yule": replace(_overlap(formulas.YULE), cutoff=np.inf),
     "bit_hamming": _PACKED,
-    "bit_jaccard": replace(_PACKED, formula=formulas.JACCARD, proxy=changes.unit, cutoff=1),
+    "bit_jaccard": replace(_PACKED, formula=formulas.JACCARD, proxy=changes.light_unit, cutoff=1),
 }
 METRICS = {name: metric for names, metric in _METRICS.items() for name in names.split()}
 

@@ -21,8 +21,9 @@ def _bounded(block: Block) -> Block:
 
 def unit(block: Block) -> Block:
     """Rows of length 1, between which the squared distance is twice the cosine distance."""
-    block = _bounded(block)
-    lengths = np.sqrt(block.map(np.square).sum())
+    if block.values.dtype != np.float32:  # whose squares float64 holds as they are
+        block = _bounded(block)
+    lengths = np.sqrt(block.map(lambda x: np.square(x, dtype=np.float64)).sum())
     block = block.map(np.multiply, 1 / np.where(lengths > 0, lengths, 1))
     if lengths.all():
         return block
@@ -77,6 +78,12 @@ def nonzero(block: Block) -> Block:
 
 def unpacked(block: Block) -> Block:
     return DenseBlock(np.unpackbits(block.values.astype(np.uint8), axis=1))
+
+
+def light_unit(block: Block) -> Block:
+    """Rows of length about 1 in their own precision, which is enough for a proxy."""
+    lengths = np.sqrt(block.map(np.square).sum()).astype(block.values.dtype)
+    return block.map(np.divide, np.where(lengths > 0, lengths, 1))
 
 
 def known(block: Block) -> Block:

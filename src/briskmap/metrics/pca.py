@@ -1,6 +1,7 @@
 """Principal axes of dense or sparse rows, by randomized subspace iteration."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,12 +16,15 @@ from briskmap.values import Matrix
 class Projection:
     axes: Array
     """One column for each component, padded with zero columns to whole vectors."""
-    center: Array
-    """The mean row's coordinates along the axes."""
+    mean: Array
+
+    @cached_property
+    def _center(self) -> Array:
+        return product(self.mean[None], self.axes)[0]
 
     def __call__(self, rows: Matrix) -> Array:
         scores = product(rows, self.axes)
-        scores -= self.center
+        scores -= self._center
         return scores
 
 
@@ -48,4 +52,4 @@ def principal_axes(rows: Matrix, n_components: int, key: int, rounds: int) -> Pr
     axes = ritz(basis, covariance)[1][:, :n_components]
     heaviest = np.abs(axes).argmax(axis=0)
     axes = padded(axes * np.sign(axes[heaviest, np.arange(n_components)]))
-    return Projection(axes, product(mean[None], axes)[0])
+    return Projection(axes, mean)

@@ -23,14 +23,20 @@ class Reduction:
         scores = self.projection(self.space.proxy(rows))[:, : self.n_components]
         return np.multiply(scores, self.space.scale, dtype=np.float64)
 
+    def restore(self, scores: Array) -> Array:
+        """The rows that have these scores and lie in the plane of the axes."""
+        axes, mean = self.projection.axes[:, : self.n_components], self.projection.mean
+        rows = (scores @ axes.T + mean * np.float64(self.space.scale))[:, : self.space.n_features]
+        return rows if self.space.offset is None else rows + self.space.offset
+
     def __call__(self, X: Matrix) -> Array:
-        return self.scores(self.space.prepare(X)[0])
+        return self.scores(self.space.prepare(X).rows)
 
 
 def reduce(X: Matrix, n_components: int, key: int) -> tuple[Reduction, Array]:
     """Fit the axes on a large sample of X, and return the scores of all of it."""
     space, n = fit_space(X, "euclidean", {}), X.shape[0]
-    rows = space.prepare(X)[0]
+    rows = space.prepare(X).rows
     size = max(100 * n_components, _FITTED_ENTRIES * n // (1 + X.size))
     some = space.proxy(rows[sample(derive(key, "rows"), n, size)])
     reduction = Reduction(space, principal_axes(some, n_components, key, rounds=5), n_components)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,7 +23,14 @@ from briskmap.runtime.threads import over
 from briskmap.values import Matrix, Rows, SparseRows
 
 _FARTHEST = 1e15  # typical sizes; the square of such a coordinate still fits float32
-_BLOCK = 1 << 17  # entries that are changed at a time, so that they stay in the cache
+_BLOCK = 1 << 16  # entries that are changed at a time, so that they stay in the cache
+
+
+class Prepared(NamedTuple):
+    rows: Rows
+    hashes: Array
+    ranges: Array
+    """Each row's least and greatest value where the space forgets them, else no columns."""
 
 
 @dataclass(frozen=True)
@@ -52,16 +59,18 @@ class Space:
             return Metric(formula, proxy=changes.known, missing=self.missing)
         return catalog.named(self.name, self.arguments.get("p", 2))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "metric"}
-
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of coordinates."""
         special = {changes.on_sphere: 3, changes.unpacked: 8 * self.n_features}
         return special.get(self.metric.change, self.n_features)
 
     @property
+    def columns(self) -> int:
+        """The length of a dense row as it is stored."""
+        return round_up(-(-self.width // 32) if self.metric.bits else self.width)
+
+    @cached_property
     def unit(self) -> float:
         """What a reported distance of 1 is in the user's units."""
         return float(np.float64(self.scale) ** (self.metric.degree or 0))
@@ -71,10 +80,19 @@ class Space:
         """Whether the proxy's neighbors are the metric's own."""
         return self.metric.formula is SQUARED
 
-    def _changed(self, X: Matrix, first_row: int | None) -> Block:
-        block, metric = as_block(_floats(X)), self.metric
-        if first_row is not None:
-            check_values(block, metric, self.name, first_row)
+    @property
+    def plain(self) -> bool:
+        """Whether dense rows are their own proxy, and rounding them moves distances but little."""
+        as_is = self.metric.proxy is changes.as_is
+        return not self.sparse and as_is and (self.euclidean or self.metric.degree == 1)
+
+    @property
+    def forgets_range(self) -> bool:
+        """Whether the change of coordinates loses a row's own size."""
+        return self.metric.change not in (changes.as_is, changes.on_sphere, changes.unpacked)
+
+    def _changed(self, block: Block) -> Block:
+        metric = self.metric
         if self.offset is not None:
             block = DenseBlock(block.values - self.offset)
         block = metric.change(block, *([self.arguments["z"]] if "z" in metric.keywords else []))
@@ -93,18 +111,39 @@ class Space:
             np.clip(out, -_FARTHEST, _FARTHEST, out=out)
         out += 0  # -0.0 becomes 0.0, so that equal rows have equal bits
 
-    def prepare(self, X: Matrix) -> tuple[Rows, Array]:
-        """Check the values of X. Return its rows in these coordinates, and a hash of each."""
-        if self.sparse:
-            rows = self._prepare_sparse(canonical(X))
-            return rows, hash_rows(rows)
+    def prepare(self, X: Matrix) -> Prepared:
+        """Check the values of X, and bring its rows into these coordinates."""
         n, bits = X.shape[0], self.metric.bits
-        columns = round_up(-(-self.width // 32) if bits else self.width)
-        out, hashes = aligned((n, columns), np.int32 if bits else np.float32), np.empty(n, np.int64)
+        dtype, ranges = np.int32 if bits else np.float32, np.empty((n, 2 * self.forgets_range))
 
-        def prepare_block(start: int, stop: int) -> None:
+        def changed(some: Matrix, start: int) -> Block:
+            block = as_block(_floats(some))
+            check_values(block, self.metric, self.name, start)
+            if self.forgets_range:
+                ranges[start : start + some.shape[0]].T[:] = block.min(), block.max()
+            return self._changed(block)
+
+        if self.sparse:
+            matrix = canonical(X)
+            values, fill = np.ones(matrix.nnz, dtype), np.zeros(n, dtype)
+
+            def prepare_sparse(start: int, stop: int) -> None:
+                block = changed(matrix[start:stop], start)
+                if isinstance(block, SparseBlock) and not bits:
+                    first, last = matrix.indptr[[start, stop]]
+                    self._write(block.above_fill(), values[first:last])
+                    self._write(block.fill, fill[start:stop])
+
+            over(n, 1 + _BLOCK * n // (1 + matrix.nnz), prepare_sparse)
+            rows = SparseRows(sp.csr_array((values, matrix.indices, matrix.indptr), X.shape), fill)
+            return Prepared(rows, hash_rows(rows), ranges)
+
+        out = aligned((n, self.columns), dtype)
+        hashes = np.empty(n, np.int64)
+
+        def prepare_dense(start: int, stop: int) -> None:
             some = X[start:stop]
-            values = self._changed(some.toarray() if sp.issparse(some) else some, start).values
+            values = changed(some if isinstance(some, np.ndarray) else some.toarray(), start).values
             if bits:
                 packed = np.packbits(values, axis=1)
                 out[start:stop].view(np.uint8)[:, : packed.shape[1]] = packed
@@ -112,21 +151,16 @@ class Space:
                 self._write(values, out[start:stop, : self.width])
             hashes[start:stop] = hash_rows(out[start:stop])
 
-        over(n, 1 + _BLOCK // self.width, prepare_block)
-        return out, hashes
+        over(n, 1 + _BLOCK // self.width, prepare_dense)
+        return Prepared(out, hashes, ranges)
 
-    def _prepare_sparse(self, X: sp.csr_array) -> SparseRows:
-        n, dtype = X.shape[0], np.int32 if self.metric.bits else np.float32
-        values, fill = np.ones(X.nnz, dtype), np.zeros(n, dtype)
-
-        def prepare_block(start: int, stop: int) -> None:
-            block = self._changed(X[start:stop], start)
-            if isinstance(block, SparseBlock) and not self.metric.bits:
-                self._write(block.above_fill(), values[X.indptr[start] : X.indptr[stop]])
-                self._write(block.fill, fill[start:stop])
-
-        over(n, 1 + _BLOCK * n // (1 + X.nnz), prepare_block)
-        return SparseRows(sp.csr_array((values, X.indices, X.indptr), X.shape), fill)
+    def unpack(self, rows: Rows) -> Array:
+        """Rows of any kind as plain dense coordinates."""
+        if isinstance(rows, SparseRows):
+            return rows.matrix.toarray() + rows.fill[:, None]
+        if self.metric.bits:
+            return np.unpackbits(rows.view(np.uint8), axis=1, count=self.width).astype(np.float32)
+        return rows[:, : self.width]
 
     def proxy(self, rows: Rows) -> Matrix:
         """Float32 coordinates whose Euclidean distances follow the metric. A fill is left out."""
@@ -137,12 +171,10 @@ class Space:
             return sp.csr_array(
                 (values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape
             )
-        if self.metric.bits:
-            rows = np.unpackbits(rows.view(np.uint8), axis=1, count=self.width).astype(np.float32)
-        elif change is changes.as_is and (self.euclidean or self.metric.degree):
+        if self.plain:
             return rows
-        values = change(DenseBlock(rows[:, : self.width])).values
-        return padded(np.clip(values, -_FARTHEST, _FARTHEST))
+        out = padded(change(DenseBlock(self.unpack(rows))).values)
+        return np.clip(out, -_FARTHEST, _FARTHEST, out=out)
 
     def measurer(self, queries: Rows, rows: Rows) -> Measure:
         formula = self.metric.formula
@@ -165,7 +197,7 @@ class Space:
 def _floats(X: Matrix) -> Matrix:
     """The same values as float32 where that is exact, else float64, so that any type sums alike."""
     dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
-    return X.astype(dtype, copy=False) if sp.issparse(X) else np.ascontiguousarray(X, dtype)
+    return np.ascontiguousarray(X, dtype) if isinstance(X, np.ndarray) else X.astype(dtype)
 
 
 def canonical(X: Matrix) -> sp.csr_array:
@@ -196,7 +228,7 @@ def fit_space(
         if metric.shifts and not sparse:
             space = replace(space, offset=_offset(some, always=metric.missing))
         if metric.degree is not None:
-            sizes = space._changed(some, None).map(lambda x: np.abs(np.nan_to_num(x))).max()
+            sizes = space._changed(as_block(some)).map(lambda x: np.abs(np.nan_to_num(x))).max()
             sizes = np.sort(sizes[sizes > 0])
             typical = sizes[len(sizes) // 2] if len(sizes) else 0
             space = replace(space, scale=changes.power_of_two(typical))

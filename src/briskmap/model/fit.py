@@ -9,14 +9,17 @@ import scipy.sparse as sp
 
 from briskmap.graph.build import fuzzy_graph
 from briskmap.initialize.starts import Features, choose_start
-from briskmap.layout.optimize import Holds, balanced, optimize
+from briskmap.layout.levels import coarse_to_fine
+from briskmap.layout.optimize import balanced, optimize
+from briskmap.layout.run import Holds
 from briskmap.layout.schedule import schedule_for
 from briskmap.metrics.identity import distinct
 from briskmap.metrics.reduction import reduce
 from briskmap.metrics.space import fit_space
 from briskmap.model.memory import check_size
 from briskmap.model.model import Model, Options
-from briskmap.model.outcasts import halo
+from briskmap.model.outcasts import set_apart
+from briskmap.model.pins import bend_to_pins
 from briskmap.neighbors import given
 from briskmap.neighbors.build import build_index
 from briskmap.neighbors.index import Index
@@ -24,9 +27,10 @@ from briskmap.neighbors.shortlist import Queries
 from briskmap.runtime.arrays import Array, padded
 from briskmap.runtime.progress import stage
 from briskmap.runtime.random import sample
-from briskmap.values import Matrix
+from briskmap.values import Graph, Matrix, take
 
 _LANDMARKS = 128
+_LIFTED_AXES = 4
 
 
 def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None) -> Model:
@@ -37,17 +41,18 @@ def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None)
         if asked.metric == "precomputed":
             unit = given.unit_of(X)
             hashes = given.check_distances(X, unit, infinite=not asked.finite)
+            ranges = np.empty((n, 0))
         else:
             if asked.pca is not None and asked.pca < X.shape[1]:
                 reduction, X = reduce(X, asked.pca, asked.key)
             space = fit_space(X, asked.metric, asked.metric_kwds, missing=not asked.finite)
-            rows, hashes = space.prepare(X)
+            rows, hashes, ranges = space.prepare(X)
         # Given neighbors name every row, and sparse distances do not show which rows are copies.
         merge = lists is None and not (asked.metric == "precomputed" and sp.issparse(X))
         first, kinds = distinct(hashes if merge else np.arange(n))
         k = max(1, min(options.search.k, len(first) - 1))
         if asked.metric != "precomputed":
-            index = Index(space, rows if len(first) == n else rows[first])
+            index = Index(space, rows if len(first) == n else take(rows, first))
             del rows
     with stage("neighbors"):
         if lists is not None:
@@ -62,7 +67,9 @@ def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None)
             cut = replace(options.graph, disconnection_distance=space.cutoff(index.rows))
             options = replace(options, graph=cut)
         graph = fuzzy_graph(neighbors, options.graph)
-    return Model(options, reduction, index, hashes[first], first, kinds, neighbors, graph)
+    return Model(
+        options, reduction, index, hashes[first], ranges[first], first, kinds, neighbors, graph
+    )
 
 
 def _features(model: Model, X: Matrix) -> Features | None:
@@ -79,19 +86,41 @@ def _features(model: Model, X: Matrix) -> Features | None:
     return padded(squares - squares.mean(axis=1, keepdims=True)).__getitem__
 
 
-def fit_layout(model: Model, X: Matrix, snapshots: Collection[int] = ()) -> list[Array]:
-    """The layouts of the distinct rows after each count of epochs in `snapshots`, then the last."""
-    options, graph = model.options, model.graph
-    linked = np.diff(graph.indptr) > 0
-    with stage("start"):
-        asked = options.start
-        if not isinstance(asked.init, str):
-            asked = replace(asked, init=asked.init[model.first])
-        start = balanced(choose_start(graph, _features(model, X), asked), graph, options.layout)
-    with stage("layout"):
-        schedule = schedule_for(len(start), options.layout)
-        layouts = optimize(graph, start, options.layout, schedule, Holds(linked), snapshots)
-        if not linked.all():
-            for layout in layouts:
-                layout[~linked] = halo(layout[linked], model.hashes[~linked] ^ model.first[~linked])
+def fit_layout(
+    model: Model, X: Matrix, snapshots: Collection[int] = (), pins: Array | None = None
+) -> list[Array]:
+    """The layouts of the distinct rows after each count of epochs in `snapshots`, then the last.
+
+    `pins` has coordinates for the distinct rows that are to stay there, and NaN for the others.
+    """
+    options, linked = model.options, model.linked
+    if not isinstance(options.start.init, str):
+        options = replace(
+            options, start=replace(options.start, init=options.start.init[model.first])
+        )
+    features = _features(model, X)
+    layouts = free_layouts(model.graph, features, options, snapshots if pins is None else ())
+    if pins is not None:
+        with stage("pins"):
+            layouts = bend_to_pins(model, layouts[-1], pins, snapshots)
+        linked = linked | ~np.isnan(pins[:, 0])
+    for layout in layouts:
+        set_apart(layout, linked, model.hashes ^ model.first)
     return layouts
+
+
+def free_layouts(
+    graph: Graph, features: Features | None, options: Options, snapshots: Collection[int] = ()
+) -> list[Array]:
+    """The start and layout stages for any graph."""
+    asked = options.start
+    principal = features is not None and isinstance(asked.init, str) and asked.init == "auto"
+    with stage("start"):
+        if principal:
+            asked = replace(asked, n_components=max(asked.n_components, _LIFTED_AXES))
+        start = balanced(choose_start(graph, features, asked), graph, options.layout)
+    with stage("layout"):
+        if principal:
+            return coarse_to_fine(graph, start, options.layout, snapshots)
+        schedule, holds = schedule_for(len(start), options.layout), Holds(np.diff(graph.indptr) > 0)
+        return optimize(graph, start, options.layout, schedule, holds, snapshots)

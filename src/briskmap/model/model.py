@@ -1,14 +1,20 @@
 """What a fit is asked for, and what it leaves."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from briskmap.graph.build import GraphOptions
 from briskmap.initialize.starts import StartOptions
+from briskmap.layout.place import Field
 from briskmap.layout.schedule import LayoutOptions
 from briskmap.metrics.reduction import Reduction
-from briskmap.neighbors.build import SearchOptions
+from briskmap.metrics.space import fit_space
+from briskmap.neighbors.build import SearchOptions, search_index
 from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array
 from briskmap.values import Graph, Neighbors
@@ -16,8 +22,8 @@ from briskmap.values import Graph, Neighbors
 
 @dataclass(frozen=True)
 class RowOptions:
-    metric: str | Callable[..., Any] = "euclidean"
-    metric_kwds: dict[str, Any] = field(default_factory=dict)
+    metric: str | Callable[..., Any]
+    metric_kwds: dict[str, Any]
     pca: int | None = None
     finite: bool = True
     """False lets a user's function see NaN, and precomputed distances hold infinity."""
@@ -32,6 +38,13 @@ class Options:
     start: StartOptions
     layout: LayoutOptions
 
+    def afresh(self) -> "Options":
+        """These options without the start and the epochs that were chosen for the first rows."""
+        start = dataclasses.replace(self.start, init="auto")
+        return dataclasses.replace(
+            self, start=start, layout=dataclasses.replace(self.layout, n_epochs=None)
+        )
+
 
 @dataclass(frozen=True)
 class Model:
@@ -42,6 +55,7 @@ class Model:
     index: Index | None
     """None where the user gave distances."""
     hashes: Array
+    ranges: Array
     first: Array
     """Each distinct row's first place in the input."""
     kinds: Array
@@ -49,3 +63,55 @@ class Model:
     neighbors: Neighbors
     graph: Graph
     layout: Array | None = None
+    """In the float type of the input. None where only the graph was asked for."""
+    pinned: Array = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
+    """The distinct rows that stay where the user put them."""
+
+    @property
+    def linked(self) -> Array:
+        """Which distinct rows have an edge."""
+        return np.diff(self.graph.indptr) > 0
+
+    @cached_property
+    def _by_hash(self) -> tuple[Array, Array]:
+        order = np.argsort(self.hashes, kind="stable")
+        return self.hashes[order], order
+
+    def find(self, hashes: Array) -> Array:
+        """The distinct row that has each of these hashes, or -1."""
+        ordered, order = self._by_hash
+        at = np.minimum(ordered.searchsorted(hashes), len(order) - 1)
+        return np.where(ordered[at] == hashes, order[at], -1)
+
+    @cached_property
+    def searchable(self) -> Index | None:
+        """The index. Where the user gave the neighbors, it gets its finder when first needed."""
+        if self.index is None or self.index.finder is not None:
+            return self.index
+        return search_index(self.index.space, self.index.rows, self.options.search)
+
+    @cached_property
+    def radii(self) -> tuple[float, Array, float]:
+        """The least distance if negative, each row's mean distance above that, and their median."""
+        floor = min(0.0, float(self.neighbors.distances.min()))
+        radii = self.neighbors.mean_distances(floor)
+        usual = radii[(radii > 0) & (radii < np.inf)]
+        return floor, radii, float(np.median(usual)) if len(usual) else 1.0
+
+    @cached_property
+    def field(self) -> Field:
+        return Field(self.fitted_layout, self.options.layout)
+
+    @property
+    def fitted_layout(self) -> Array:
+        if self.layout is None:
+            raise ValueError(
+                "This model has no layout, as it was fitted with transform_mode='graph'."
+            )
+        return self.layout
+
+    @cached_property
+    def layout_index(self) -> Index:
+        """An index of the points of the layout."""
+        space = fit_space(self.fitted_layout, "euclidean", {})
+        return search_index(space, space.prepare(self.fitted_layout).rows, self.options.search)

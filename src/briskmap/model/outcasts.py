@@ -17,3 +17,9 @@ def halo(settled: Array, hashes: Array) -> Array:
     directions = noise[:, 1:] + 2.0**-24  # never all zero
     directions /= np.sqrt(np.square(directions).sum(axis=1, keepdims=True))
     return (center + directions * (radius + 1) * (1.15 + 0.05 * noise[:, :1])).astype(np.float32)
+
+
+def set_apart(layout: Array, linked: Array, hashes: Array) -> None:
+    """Move the rows of `layout` that are not `linked` to the halo."""
+    if not linked.all():
+        layout[~linked] = halo(layout[linked], hashes[~linked])

@@ -50,9 +50,24 @@ def build_index(space: Space, rows: Rows, options: SearchOptions) -> tuple[Index
     return index, index.reported(found, options.k)
 
 
+def search_index(space: Space, rows: Rows, options: SearchOptions) -> Index:
+    """An index for other rows to search, which spares finding the rows' own neighbors if it can."""
+    index, checked = _choose_finder(Index(space, rows), max(options.k, LEAST_KEPT), options)
+    if checked is None or checked.recall_of(index) >= _enough(index, checked.true[0].shape[1]):
+        return index
+    return build_index(space, rows, options)[0]
+
+
+def _enough(index: Index, k: int) -> float:
+    finder = index.finder
+    return finder.enough(k) if isinstance(finder, Scanner) and finder.faithful else 0.985
+
+
 def _first_pass(index: Index, queries: Queries, k: int, order: Array | None = None) -> Found:
     measure = index.space.measurer(index.rows, index.rows)
-    return index.each(queries, k, lambda some: index.first_pass(index.rows, some, k, measure), order)
+    return index.each(
+        queries, k, lambda some: index.first_pass(index.rows, some, k, measure), order
+    )
 
 
 def _choose_finder(exact: Index, k: int, options: SearchOptions) -> tuple[Index, _Sample | None]:
@@ -96,9 +111,7 @@ def _sample(exact: Index, k: int, key: int, shortcut: Scanner | None) -> _Sample
 def _refine(index: Index, found: Found, checked: _Sample, order: Array) -> tuple[Index, Found]:
     """Run rounds of descent while the sample's recall is short and still grows."""
     n, earlier = len(order), np.empty((len(order), 0), np.int32)
-    # A faithful scan stopped where more no longer paid, so only a poor one is worth a descent.
-    enough = 0.8 if isinstance(index.finder, Scanner) and index.finder.faithful else 0.99
-    before = -1.0
+    enough, before = _enough(index, found[0].shape[1]), -1.0
     for done in range(MOST_ROUNDS):
         reached = recall(checked.true[1], found[1][checked.queries.numbers])
         log.debug("recall on a sample after %d rounds of descent: %.3f", done, reached)

@@ -1,7 +1,8 @@
 """The cell scan: k-means splits the rows into cells, and a query scans the cells near it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,8 +10,8 @@ import scipy.sparse as sp
 from briskmap.metrics.formulas import SQUARED
 from briskmap.metrics.measure import Measure, measurer
 from briskmap.neighbors.panels import Panels, pack, scan
-from briskmap.neighbors.shortlist import Queries, Shortlist
-from briskmap.runtime.arrays import Array, padded
+from briskmap.neighbors.shortlist import Found, Queries, Shortlist
+from briskmap.runtime.arrays import Array, grouped, offsets, padded, take_rows
 from briskmap.runtime.linalg import product
 from briskmap.runtime.random import derive, sample
 from briskmap.runtime.threads import over, piece
@@ -27,19 +28,13 @@ _SAMPLED_PER_CELL, _ITERATIONS = 32, 3
 class Cells:
     panels: Panels
     width: int
+    homes: Array
+    """The cell of each row."""
     directory: "Cells | None"
     """The same structure over the centers, which finds a query's nearest cells."""
 
     def __len__(self) -> int:
         return len(self.panels.centers)
-
-    def homes(self) -> Array:
-        """The cell of each row."""
-        members = self.panels.members
-        of_panel = np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.panels.first))
-        homes = np.empty(members.max() + 2, np.int32)
-        homes[members] = of_panel[:, None]
-        return homes[:-1]
 
     def assign(self, coordinates: Coordinates, n: int) -> Array:
         """The nearest cell of each of n rows."""
@@ -47,36 +42,57 @@ class Cells:
             return np.zeros(n, np.int32)
         return _assign(coordinates, n, self.panels.centers, self.directory)
 
-    def near(self, block: Array, count: int) -> tuple[Array, Array]:
+    def near(self, block: Array, count: int) -> Found:
         """The `count` nearest cells of each row of `block`, and their squared distances."""
         if self.directory is None:
             return np.zeros((len(block), 1), np.int32), np.zeros((len(block), 1), np.float32)
         return _nearest(self.directory, self.panels.centers, block, min(count, len(self)))
 
+    def wary(self, share: float) -> "Cells":
+        """The same cells, whose distances count this share of their squared radii too.
+
+        In many dimensions the rows of a diffuse cell are far from a query even if its center is near.
+        """
+        if self.directory is None or not share:
+            return self
+        norms, sizes = self.panels.norms[self.panels.members >= 0], np.bincount(self.homes)
+        cells = np.repeat(np.arange(len(self)), sizes)
+        ordered = np.sort(cells << 32 | norms.view(np.int32))
+        medians = ordered[offsets(sizes)[:-1] + sizes // 2].astype(np.int32).view(np.float32)
+        radii = np.bincount(cells, np.minimum(norms, 8 * medians[cells])) / sizes  # less outliers
+        listed = self.directory.panels
+        listed = listed._replace(
+            norms=listed.norms + (share * radii[listed.members]).astype(np.float32)
+        )
+        return replace(self, directory=replace(self.directory, panels=listed))
+
     def visit(
         self,
         block: Array,
         shortlist: Shortlist,
-        near: tuple[Array, Array],
+        own: Array,
+        near: Found,
         exact: Measure,
         reach: float = np.inf,
         rank: int = -1,
     ) -> None:
-        """Fill `shortlist` from each query's own cell and from the `near` cells within `reach`."""
-        cells, everyone = near[0], np.arange(len(block))
-        steps = scan(self.panels, block, everyone, cells[:, 0], shortlist)
-        chosen = cells >= 0
-        if cells.shape[1] > 1:
-            if reach < np.inf:
-                chosen &= gaps(near[1], shortlist.distances_at(rank)) <= reach
-            queries, slots = np.nonzero(chosen[:, 1:])
-            scan(self.panels, block, queries, cells[queries, slots + 1], shortlist)
+        """Fill `shortlist` from each query's `own` cell and from the `near` cells within `reach`.
+
+        `rank` is that of the last neighbor wanted. `exact` measures what the codes cannot tell apart.
+        """
+        cells, rank = near[0], rank % shortlist.size
+        steps = scan(self.panels, block, np.arange(len(block)), own, shortlist)
+        chosen = (cells >= 0) & (cells != own[:, None])
+        if reach < np.inf:
+            chosen &= gaps(near[1], shortlist.distances_at(rank)) <= reach
+        if len(visits := np.flatnonzero(chosen)):
+            scan(self.panels, block, visits // cells.shape[1], cells.take(visits), shortlist)
         # Rounding adds step² / 12 for each column. Where that rivals a distance, codes cannot rank.
         blur = steps * steps * np.float32((16 * self.width + 1000) / 12)
-        blurred = np.flatnonzero(shortlist.distances_at(rank % shortlist.size) < blur)
+        blurred = np.flatnonzero(shortlist.distances_at(rank) < blur)
         if len(blurred):
             shortlist.clear(blurred)
-            visited = np.where(chosen[blurred], cells[blurred], -1)
+            visited = np.c_[own[blurred], np.where(chosen[blurred], cells[blurred], -1)]
             for cell in np.unique(visited[visited >= 0]):
                 which = blurred[(visited == cell).any(axis=1)]
                 first, stop = self.panels.first[cell : cell + 2]
@@ -85,28 +101,32 @@ class Cells:
 
 
 def gaps(to_centers: Array, radii: Array) -> Array:
-    """How much farther each cell is than the query's own, over its neighborhood's size there.
+    """How unlikely each of a query's nearest cells is to hold a neighbor, from squared distances.
 
-    All are squared distances. A query deep in its cell has large gaps and need visit few others.
+    It is the cell's extra distance over the neighborhood's size, times the root of its rank. For
+    the same recall that scans a quarter fewer rows than the rank alone, and half of the first alone.
     """
-    with np.errstate(all="ignore"):
-        return np.nan_to_num((to_centers - to_centers[:, :1]) / radii[:, None], nan=0)
+    ranks = np.sqrt(np.arange(to_centers.shape[1], dtype=np.float32))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (to_centers - to_centers[:, :1]) / np.clip(radii, 1e-30, 1e38)[:, None] * ranks
 
 
-def _nearest(cells: Cells, points: Array, block: Array, count: int) -> tuple[Array, Array]:
+def _nearest(cells: Cells, points: Array, block: Array, count: int) -> Found:
     """The `count` nearest of `points`, which `cells` holds, to each row of `block`."""
     shortlist = Shortlist(Queries.strangers(np.zeros(len(block), np.int64)), count)
     near = cells.near(block, 4 if count == 1 else 6 + count // 16)
-    cells.visit(block, shortlist, near, measurer(SQUARED, block, points, cells.width, 2))
+    cells.visit(
+        block, shortlist, near[0][:, 0], near, measurer(SQUARED, block, points, cells.width, 2)
+    )
     return shortlist.read()
 
 
 def _directory(centers: Array, width: int) -> Cells:
     if len(centers) > _FLAT:
-        return partition(centers.__getitem__, len(centers), width, CELL_SIZE // 2, key=0)
+        return partition(partial(take_rows, centers), len(centers), width, CELL_SIZE // 2, key=0)
     some = np.sort(centers[:: 1 + len(centers) // 16], axis=0)
     middle = padded(some[len(some) // 2][None])  # a median, which no outlier can drag away
-    return assemble(centers.__getitem__, width, middle, np.zeros(len(centers), np.int32))
+    return assemble(partial(take_rows, centers), width, middle, np.zeros(len(centers), np.int32))
 
 
 def _assign(coordinates: Coordinates, n: int, centers: Array, directory: Cells) -> Array:
@@ -123,21 +143,54 @@ def _assign(coordinates: Coordinates, n: int, centers: Array, directory: Cells) 
 def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array) -> Cells:
     """Cells from their centers and the cell of each row."""
     directory = _directory(centers, width) if len(centers) > 1 else None
-    return Cells(pack(coordinates, width, centers, homes), width, directory)
+    return Cells(pack(coordinates, width, centers, homes), width, homes, directory)
 
 
 def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key: int) -> Cells:
     """Split n rows into cells of about `cell_size`, by a few rounds of k-means on a sample."""
     n_cells = -(-n // cell_size)
     some = coordinates(sample(derive(key, "training"), n, _SAMPLED_PER_CELL * n_cells))
-    centers = padded(some[sample(derive(key, "centers"), len(some), n_cells)])
+    centers = take_rows(some, sample(derive(key, "centers"), len(some), n_cells))
     for _ in range(_ITERATIONS):
-        homes = _assign(some.__getitem__, len(some), centers, _directory(centers, width))
-        sizes = np.bincount(homes, minlength=n_cells)
-        shares = (1 / sizes[homes]).astype(np.float32), (homes, np.arange(len(some)))
+        homes = _assign(partial(take_rows, some), len(some), centers, _directory(centers, width))
+        _halve_largest(some, homes, n_cells)
+        sizes = np.bincount(homes, minlength=n_cells + 1)[:-1]
+        members = grouped(homes)[: sizes.sum()]
+        shares = (1 / sizes[homes[members]]).astype(np.float32), members, offsets(sizes)
         means = product(sp.csr_array(shares, (n_cells, len(some))), some)
         centers[sizes > 0] = means[sizes > 0]
-    homes = _assign(coordinates, n, centers, _directory(centers, width))
-    used = np.bincount(homes, minlength=n_cells) > 0
-    renumbered = (np.cumsum(used, dtype=np.int32) - 1)[homes]
-    return assemble(coordinates, width, padded(centers[used]), renumbered)
+    directory = _directory(centers, width)
+    homes = _assign(coordinates, n, centers, directory)
+    tour = _tour(_nearest(directory, centers, centers, min(16, n_cells))[0])
+    tour = tour[np.bincount(homes, minlength=n_cells)[tour] > 0]
+    renumbered = np.empty(n_cells, np.int32)
+    renumbered[tour] = np.arange(len(tour))
+    return assemble(coordinates, width, take_rows(centers, tour), renumbered[homes])
+
+
+def _halve_largest(some: Array, homes: Array, n_cells: int) -> None:
+    """Hand half of each crowded cell to one of the emptiest, whose own rows go to `n_cells`.
+
+    In many dimensions the mean of a diffuse cell is near every row, so it would only grow.
+    """
+    sizes = np.bincount(homes, minlength=n_cells)
+    by_size, members, starts = np.argsort(sizes, kind="stable"), grouped(homes), offsets(sizes)
+    for small, large in zip(by_size, by_size[::-1], strict=True):
+        if sizes[large] < 2 * _SAMPLED_PER_CELL or sizes[small] > _SAMPLED_PER_CELL // 4:
+            return
+        rows = members[starts[large] : starts[large + 1]]
+        along = (some[rows] * (some[rows[0]] - some[rows[-1]])).sum(axis=1, dtype=np.float64)
+        homes[members[starts[small] : starts[small + 1]]] = n_cells
+        homes[rows[np.argsort(along, kind="stable")[: len(rows) // 2]]] = small
+
+
+def _tour(nearest: Array) -> Array:
+    """An order in which each cell follows a near one, so that a piece of work shares its cells."""
+    lists, seen, tour = nearest.tolist(), [False] * len(nearest) + [True], []
+    waiting = list(range(len(nearest)))
+    while waiting:
+        if not seen[cell := waiting.pop()]:
+            seen[cell] = True
+            tour.append(cell)
+            waiting += reversed(lists[cell])
+    return np.array(tour)

@@ -57,6 +57,11 @@ def links_both_ways(rows: Array, earlier: Array) -> Array:
     return links
 
 
+def with_unlinked(links: Array, count: int) -> Array:
+    """The same links, and `count` more rows that have none."""
+    return np.concatenate([links, np.full((count, links.shape[1]), _NONE, np.int32)])
+
+
 @kernel
 def _two_hops(own: Array, links: Array, known: Array, seen: Array, out: Array) -> None:
     """List the rows within two links of each query that it does not know, then -1."""

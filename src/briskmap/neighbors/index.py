@@ -31,16 +31,20 @@ class Index:
 
     def query(self, rows: Rows, salts: Array, k: int) -> Neighbors:
         """The k nearest indexed rows to each of `rows`. A query's salt breaks its ties."""
+        order = self.finder.order_for(rows) if isinstance(self.finder, Scanner) else None
+        return self.search(rows, Queries.strangers(salts), k, order)
+
+    def search(self, rows: Rows, queries: Queries, k: int, order: Array | None) -> Neighbors:
+        """The same for some of `rows`, taken in `order`."""
         measure = self.space.measurer(rows, self.rows)
 
-        def search(queries: Queries) -> Shortlist:
-            shortlist = self.first_pass(rows, queries, max(k, LEAST_KEPT), measure)
+        def search_some(some: Queries) -> Shortlist:
+            shortlist = self.first_pass(rows, some, max(k, LEAST_KEPT), measure)
             if self.links is not None:
                 descent.follow(shortlist, self.links, measure, MOST_ROUNDS)
             return shortlist
 
-        order = self.finder.order_for(rows) if isinstance(self.finder, Scanner) else None
-        return self.reported(self.each(Queries.strangers(salts), k, search, order), k)
+        return self.reported(self.each(queries, k, search_some, order), k)
 
     def first_pass(self, rows: Rows, queries: Queries, k: int, measure: Measure) -> Shortlist:
         """The best k of the finder's candidates."""
@@ -57,7 +61,11 @@ class Index:
         return shortlist
 
     def each(
-        self, queries: Queries, k: int, search: Callable[[Queries], Shortlist], order: Array | None = None
+        self,
+        queries: Queries,
+        k: int,
+        search: Callable[[Queries], Shortlist],
+        order: Array | None = None,
     ) -> Found:
         """Run `search` on pieces as large as the finder likes, but short enough to interrupt."""
         quick = isinstance(self.finder, Scanner) and self.space.metric.formula.name

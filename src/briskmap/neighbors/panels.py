@@ -13,7 +13,7 @@ import numpy as np
 from briskmap.neighbors.shortlist import Shortlist, distance_of, insert, key_of
 from briskmap.neighbors.tile import PANEL, QUERIES, tile
 from briskmap.runtime.access import load, prefetch, store
-from briskmap.runtime.arrays import LANES, Array, aligned, offsets
+from briskmap.runtime.arrays import LANES, Array, aligned, grouped, offsets
 from briskmap.runtime.elementary import ROUNDER
 from briskmap.runtime.jit import inline, kernel
 from briskmap.runtime.scalar import lowest_bit
@@ -69,7 +69,9 @@ def _encode(x: Array, center: Array, levels: int, zero: int, out: Array) -> tupl
 
 
 @kernel
-def _pack(panels: Panels, block: Array, cells: Array, slots: Array, code: Array, words: Array) -> None:
+def _pack(
+    panels: Panels, block: Array, cells: Array, slots: Array, code: Array, words: Array
+) -> None:
     for i in range(len(block)):
         p, lane = slots[i] // PANEL, slots[i] % PANEL
         step, norm, sums = _encode(block[i], panels.centers[cells[i]], panels.levels, 0, code)
@@ -81,7 +83,7 @@ def _pack(panels: Panels, block: Array, cells: Array, slots: Array, code: Array,
 
 def pack(coordinates: Callable[[Array], Array], width: int, centers: Array, cells: Array) -> Panels:
     """Code the rows, of which row i lies in `cells[i]`. Only `width` columns are not zero."""
-    order = np.argsort(cells.astype(np.min_scalar_type(len(centers))), kind="stable")
+    order = grouped(cells)
     cells, sizes = cells[order], np.bincount(cells, minlength=len(centers))
     first = offsets(-(-sizes // PANEL))
     slots = np.arange(len(cells)) + (first * PANEL - offsets(sizes))[cells]
@@ -109,7 +111,12 @@ def pack(coordinates: Callable[[Array], Array], width: int, centers: Array, cell
 
 @kernel
 def _scan(
-    panels: Panels, block: Array, visits: Array, lists: tuple[Array, ...], size: int, work: tuple[Array, ...]
+    panels: Panels,
+    block: Array,
+    visits: Array,
+    lists: tuple[Array, ...],
+    size: int,
+    work: tuple[Array, ...],
 ) -> None:
     """Score |q|² + |x|² - 2 q·x on the codes, and keep what beats a query's last key."""
     keys, salts, selves = lists
@@ -120,13 +127,23 @@ def _scan(
         cell, count = visits[at] >> 32, 0
         while count < QUERIES and at < len(visits) and visits[at] >> 32 == cell:
             query = visits[at] & 0xFFFFFFFF
-            upcoming = visits[min(at + QUERIES, len(visits) - 1)] & 0xFFFFFFFF
-            prefetch(block, upcoming)
-            step, norm, _ = _encode(block[query], panels.centers[cell], 63, _QUERY_ZERO, code[count])
-            visitors[count], steps[query], norms[count], factors[count] = query, step, norm, 2 * step
+            step, norm, _ = _encode(
+                block[query], panels.centers[cell], 63, _QUERY_ZERO, code[count]
+            )
+            visitors[count], steps[query], norms[count], factors[count] = (
+                query,
+                step,
+                norm,
+                2 * step,
+            )
             limits[count] = distance_of(keys[query, size - 1])
             count, at = count + 1, at + 1
         for p in range(panels.first[cell], panels.first[cell + 1]):
+            ahead = p - panels.first[cell]
+            if ahead < QUERIES:  # fetch the next queries meanwhile
+                upcoming = visits[min(at + ahead, len(visits) - 1)] & 0xFFFFFFFF
+                for column in range(0, block.shape[1], LANES):
+                    prefetch(block, (upcoming, column))
             tile(words, panels.codes[p], panels.corrections[p], dots)
             for pair in range(0, count, 2):
                 hits = 0

@@ -1,6 +1,7 @@
 """The finder that proposes candidates from the cell scan, and how far it is set to look."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,23 +9,27 @@ import numpy as np
 from briskmap.metrics.measure import Measure
 from briskmap.metrics.pca import Projection, principal_axes
 from briskmap.metrics.space import Space
-from briskmap.neighbors.cells import CELL_SIZE, Cells, Coordinates, gaps, partition
+from briskmap.neighbors.cells import CELL_SIZE, Cells, Coordinates, assemble, gaps, partition
 from briskmap.neighbors.panels import scan
 from briskmap.neighbors.shortlist import Queries, Shortlist
-from briskmap.runtime.arrays import Array
+from briskmap.runtime.arrays import Array, grouped
 from briskmap.runtime.random import derive, sample
-from briskmap.values import Rows
+from briskmap.runtime.threads import over
+from briskmap.values import Rows, take
 
 _SKETCH = 122  # principal components that stand in for sparse rows
 _MOST_CELLS = 192
-_PRICE = 6e-8  # the recall, times k, that one more column of one more scanned row must bring
-_BUDGET = 6e5  # columns that a query may scan for each neighbor
+_WARINESS = (0.0, 0.35, 0.65)
+_PRICE = 1.3e-7  # the recall that a unit of cost must bring
+_BUDGET = 4e5  # the most that a query may cost
+_AMPLE = 0.991  # more recall than this hardly changes the layout, so it counts for little
+_DESCENT = 40_000  # scanned rows that cost as much as descent does to find all missing neighbors
 
 
 def coordinates_of(space: Space, rows: Rows, sketch: Projection | None) -> Coordinates:
     if sketch is None:
-        return lambda numbers: space.proxy(rows[numbers])
-    return lambda numbers: sketch(space.proxy(rows[numbers]))
+        return lambda numbers: space.proxy(take(rows, numbers))
+    return lambda numbers: sketch(space.proxy(take(rows, numbers)))
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Scanner:
     """The most cells that a query visits."""
     reach: float = np.inf
     """The largest gap of a cell that it visits."""
+    wariness: float = 0.0
+    """The share of a cell's squared radius that is added to its distance."""
 
     @classmethod
     def build(cls, space: Space, rows: Rows, k: int, key: int) -> Self:
@@ -44,7 +51,18 @@ class Scanner:
             some = space.proxy(rows[sample(derive(key, "sketched"), len(rows), 8192)])
             sketch, width = principal_axes(some, _SKETCH, derive(key, "sketch"), rounds=2), _SKETCH
         coordinates = coordinates_of(space, rows, sketch)
-        return cls(space, partition(coordinates, len(rows), width, max(CELL_SIZE, 3 * k), key), sketch)
+        return cls(
+            space, partition(coordinates, len(rows), width, max(CELL_SIZE, 3 * k), key), sketch
+        )
+
+    def extended(self, rows: Rows, n_old: int) -> Self | None:
+        """The same cells with the rows from `n_old` on added, or None if they have outgrown them."""
+        coordinates, old = coordinates_of(self.space, rows, self.sketch), self.cells
+        added = old.assign(lambda numbers: coordinates(numbers + n_old), len(rows) - n_old)
+        homes = np.concatenate([old.homes, added])
+        if np.square(np.bincount(homes)).sum() > 3 * CELL_SIZE * len(rows):
+            return None
+        return replace(self, cells=assemble(coordinates, old.width, old.panels.centers, homes))
 
     @property
     def faithful(self) -> bool:
@@ -61,38 +79,72 @@ class Scanner:
         if len(rows) <= 4096:
             return None
         coordinates = coordinates_of(self.space, rows, self.sketch)
-        return np.argsort(self.cells.assign(coordinates, len(rows)), kind="stable")
+        return grouped(self.cells.assign(coordinates, len(rows)))
+
+    @cached_property
+    def _ranking(self) -> Cells:
+        return self.cells.wary(self.wariness)
 
     def propose(self, rows: Rows, queries: Queries, k: int, exact: Measure) -> Array:
         block = coordinates_of(self.space, rows, self.sketch)(queries.numbers)
         shortlist = Shortlist(queries, k + 2 + k // 16 if self.faithful else 2 * k + 20)
-        near = self.cells.near(block, self.probes)
-        self.cells.visit(block, shortlist, near, exact, self.reach, rank=k - 1)
+        near = self._ranking.near(block, self.probes)
+        if queries.selves[0] >= 0:
+            own = self.cells.homes[queries.selves]
+        else:
+            own = (self.cells.near(block, 1) if self.wariness else near)[0][:, 0]
+        self.cells.visit(block, shortlist, own, near, exact, self.reach, rank=k - 1)
         return shortlist.read()[0]
 
     def propose_from_all(self, rows: Rows, queries: Queries, k: int, exact: Measure) -> Array:
         """Candidates from every cell, with enough to spare that they hold the true neighbors."""
         block = coordinates_of(self.space, rows, self.sketch)(queries.numbers)
-        shortlist, own = Shortlist(queries, 2 * k + 16), self.cells.near(block, 1)[0]
-        cells = (own + np.arange(len(self.cells), dtype=np.int32)) % len(self.cells)
-        self.cells.visit(block, shortlist, (cells, cells), exact, rank=k - 1)
+        shortlist, own = Shortlist(queries, 2 * k + 16), self.cells.homes[queries.selves]
+        cells = np.tile(np.arange(len(self.cells), dtype=np.int32), (len(block), 1))
+        self.cells.visit(block, shortlist, own, (cells, cells), exact, rank=k - 1)
         return shortlist.read()[0]
 
+    def _row_cost(self, k: int) -> float:
+        """What scanning one row costs, in columns for each neighbor wanted."""
+        return (self.cells.width + 64) / k
+
+    def enough(self, k: int) -> float:
+        """The recall above which descent would not pay, at the price that the scan stops at."""
+        return min(max(0.7, 1 - _PRICE * _DESCENT * self._row_cost(k)), 0.98)
+
     def tuned(self, rows: Rows, queries: Queries, true: Array) -> Self:
-        """Set the reach where more recall on these queries no longer pays for the scanning."""
-        k, homes = true.shape[1], self.cells.homes()
+        """Choose the settings at which the recall of these queries best pays for the scanning."""
+        k, homes = true.shape[1], self.cells.homes
         block = coordinates_of(self.space, rows, self.sketch)(queries.numbers)
-        (cells, distances), shortlist = self.cells.near(block, _MOST_CELLS), Shortlist(queries, k)
-        scan(self.cells.panels, block, np.arange(len(block)), cells[:, 0], shortlist)
-        gap = np.where(cells >= 0, gaps(distances, shortlist.distances_at(k - 1)), np.inf)
-        found = np.zeros(cells.shape, np.int64)
-        for neighbor in true.T:
-            found += (cells == homes[neighbor][:, None]) & (neighbor >= 0)[:, None]
-        order = np.argsort(gap, axis=None, kind="stable")[: (cells >= 0).sum()]
-        recalls = np.cumsum(found.flat[order]) / true.size
-        scanned = np.cumsum(np.bincount(homes)[cells.flat[order]] + 32) / len(block)
-        costs = scanned * (self.cells.width + 64) / max(k, 14)
-        gains = np.where(costs <= max(_BUDGET, costs[0]), recalls - _PRICE * costs, -np.inf)
-        reach = float(gap.flat[order[gains.argmax()]])
-        visited = np.sort((gap <= reach).sum(axis=1))
-        return replace(self, probes=max(4, int(visited[len(visited) * 97 // 100])), reach=reach)
+        own, shortlist = homes[queries.selves], Shortlist(queries, k)
+        scan(self.cells.panels, block, np.arange(len(block)), own, shortlist)
+        found = np.zeros((len(block), len(self.cells)), np.int32)
+        np.add.at(found, (np.arange(len(block))[:, None], homes[true]), true >= 0)
+        costs = (np.bincount(homes) + 32) * self._row_cost(k) / len(block)
+        at_home = found[np.arange(len(block)), own].sum()
+        outcomes = {}
+
+        def weigh(start: int, stop: int) -> None:
+            wariness = _WARINESS[start]
+            cells, distances = self.cells.wary(wariness).near(block, _MOST_CELLS)
+            away = (cells >= 0) & (cells != own[:, None])
+            # A float's leading bits sort gaps into buckets, eight to an octave.
+            buckets = np.abs(gaps(distances, shortlist.distances_at(k - 1))).view(np.int32) >> 20
+            hits = np.bincount(buckets[away], np.take_along_axis(found, cells, 1)[away], 1)
+            spent = np.bincount(buckets[away], costs[cells[away]], 1).cumsum()
+            recalls = (at_home + hits.cumsum()) / true.size
+            gains = np.minimum(recalls, _AMPLE + (recalls - _AMPLE) / 12) - _PRICE * spent
+            last = int(np.where(spent <= max(_BUDGET, spent[0]), gains, -np.inf).argmax())
+            visited = np.sort((buckets <= last).sum(axis=1))
+            outcomes[start] = (
+                gains[last],
+                replace(
+                    self,
+                    wariness=wariness,
+                    probes=max(8, int(visited[len(visited) * 97 // 100])),
+                    reach=float(np.int32(min(last + 1, 0x7F0) << 20).view(np.float32)),
+                ),
+            )
+
+        over(len(_WARINESS), 1, weigh)
+        return outcomes[max(sorted(outcomes), key=lambda i: outcomes[i][0])][1]

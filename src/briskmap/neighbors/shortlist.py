@@ -75,7 +75,10 @@ def _read(keys: Array, salts: Array, rows: Array, distances: Array) -> None:
         for slot in range(rows.shape[1]):
             key = keys[query, slot]
             row = ((key & _LOW) * _UNSCRAMBLE ^ salts[query]) & _LOW
-            rows[query, slot], distances[query, slot] = row if key < _EMPTY else -1, distance_of(key)
+            rows[query, slot], distances[query, slot] = (
+                row if key < _EMPTY else -1,
+                distance_of(key),
+            )
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ class Queries:
 class Shortlist:
     def __init__(self, queries: Queries, size: int) -> None:
         self.queries, self.size = queries, size
-        self.keys = aligned((len(queries), round_up(size, _KEYS)), np.int64)
+        self.keys = aligned((len(queries), round_up(size, _KEYS)), np.int64, zeros=False)
         self.clear()
 
     def clear(self, which: Array | slice = slice(None)) -> None:
@@ -151,5 +154,5 @@ def search_in_pieces(
         if order is not None:
             mark(stop / n)
 
-    over(n, piece(n, min(most, 48), most), search_some)
+    over(n, piece(n, 16, most), search_some)
     return rows, distances

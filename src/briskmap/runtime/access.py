@@ -73,7 +73,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Lowering:
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
         place = offset(builder, address(context, builder, signature, values), 0, ir.IntType(8))
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
 
     return types.void(array, index), generate
 
@@ -86,7 +86,9 @@ def point_width(n_components: int) -> int:
 def _join(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         lanes = range(2 * parts[0].type.count)
-        parts = [shuffle(builder, a, lanes, b) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [
+            shuffle(builder, a, lanes, b) for a, b in zip(parts[::2], parts[1::2], strict=True)
+        ]
     return parts[0]
 
 
@@ -166,6 +168,8 @@ def store_points(_: Any, points: Any, index: Any, vector: Any) -> Lowering:
             for lane in range(0, LANES, run):
                 picks = (i * LANES + j for j in range(lane, lane + run) for i in range(group))
                 part = shuffle(builder, joined, picks)
-                builder.store(part, offset(builder, first, lane * width + column, part.type), align=4)
+                builder.store(
+                    part, offset(builder, first, lane * width + column, part.type), align=4
+                )
 
     return types.void(points, index, vector), generate

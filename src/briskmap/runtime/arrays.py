@@ -16,11 +16,16 @@ def round_up(count: int, multiple: int = LANES) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
-    """Zeros that start on a cache line. A vector load across two lines costs double."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32, zeros: bool = True) -> Array:
+    """A new array that starts on a cache line. A vector load across two lines costs double."""
+    raw = (np.zeros if zeros else np.empty)(math.prod(shape) * np.dtype(dtype).itemsize + 64, "B")
+    return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
+
+
+def take_rows(rows: Array, numbers: Array) -> Array:
+    """`rows[numbers]`, aligned."""
+    out = aligned((len(numbers), rows.shape[1]), rows.dtype, zeros=False)
+    return rows.take(numbers, axis=0, out=out, mode="clip")
 
 
 def offsets(counts: Array) -> Array:
@@ -35,3 +40,8 @@ def padded(block: Array, dtype: DTypeLike = np.float32) -> Array:
     out = aligned((len(block), round_up(block.shape[1])), dtype)
     out[:, : block.shape[1]] = block
     return out
+
+
+def grouped(labels: Array) -> Array:
+    """The positions of int32 labels, by label and then by position. It beats a stable argsort."""
+    return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))).astype(np.int32)

@@ -59,7 +59,7 @@ def parts(matrix: sp.csr_array) -> tuple[Array, Array, Array]:
 def product(A: Any, B: Array) -> Array:
     """`A[:, :len(B)] @ B` for a dense or CSR `A`."""
     n = A.shape[0]
-    out = aligned((n, B.shape[1]))
+    out = aligned((n, B.shape[1]), zeros=False)
     if sp.issparse(A):
         step = _PIECE * LANES * n // (1 + A.nnz * B.shape[1])
         over(n, 1 + step, _sparse_product, *parts(A), B, out)

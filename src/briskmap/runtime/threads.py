@@ -73,5 +73,6 @@ def over(count: int, step: int, work: Callable[..., object], *args: Any) -> None
 
 
 def piece(count: int, least: int, most: int) -> int:
-    """A step for `over` that gives each thread a few pieces, for work that any split suits."""
-    return max(least, min(most, -(-count // (4 * thread_count()))))
+    """A step for `over`, for work that any split suits: a few long pieces for each thread."""
+    each = -(-count // thread_count())
+    return min(most, max(least, each if each <= most // 4 else -(-each // 4)))

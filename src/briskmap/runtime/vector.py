@@ -90,7 +90,11 @@ def _define(functions: Iterable[Any], emit: Callable[..., Any], dtype: Any = Non
 
     for function in functions:
         type_callable(function)(lambda _: typer)
-        for pair in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        for pair in (
+            (VectorType, VectorType),
+            (VectorType, types.Number),
+            (types.Number, VectorType),
+        ):
             lower_builtin(function, *pair)(_lanewise(emit))
 
 

@@ -1,0 +1,125 @@
+"""What is timed. Each job runs in a process of its own, which imports only the library it times."""
+
+import logging
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections import defaultdict
+from pathlib import Path
+
+import datasets
+import numpy as np
+
+OURS, PEER, OLD_PEER = "briskmap", "umap-learn", "umap-learn, 0.5 engine"
+
+
+def environment(**extra):
+    """The caller's environment, less the settings that hold OpenBLAS back or stop bytecode caching."""
+    unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if name not in unset} | extra
+
+
+def run(job, *arguments, **variables):
+    """Call one of the functions below in a new process, with these environment variables."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "job")
+        path.write_bytes(pickle.dumps((job.__name__, arguments)))
+        subprocess.run([sys.executable, __file__, path], env=environment(**variables), check=True)
+        return pickle.loads(path.read_bytes())
+
+
+def _estimator(library, seed, parameters):
+    if library == OURS:
+        import briskmap
+
+        return briskmap.UMAP(random_state=seed, **parameters)
+    import umap
+
+    return umap.UMAP(compatibility_layout=library == OLD_PEER, **parameters)
+
+
+def _timed(function, *arguments):
+    started = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - started, result
+
+
+def _neighbors(model, library):
+    """Each row's neighbors, the row itself among them. None where the peer searched exactly."""
+    if library != OURS:
+        return getattr(model, "_knn_indices", None)
+    fitted = model._model
+    found = fitted.first[fitted.neighbors.indices][fitted.kinds]
+    return np.c_[fitted.first[fitted.kinds], found]
+
+
+def fit(library, data, parameters, repeats, recall_rows):
+    """A warm-up fit, then `repeats` timed ones."""
+    X, stages, result = datasets.load(data)[0], defaultdict(list), defaultdict(list)
+    _estimator(library, 0, parameters).fit(X[:100_000])
+
+    def note(record):
+        if hasattr(record, "stage"):
+            stages[record.stage].append(record.seconds)
+
+    logging.getLogger("briskmap").setLevel(logging.DEBUG)
+    logging.getLogger("briskmap").addFilter(note)
+    for seed in range(repeats):
+        seconds, model = _timed(_estimator(library, seed, parameters).fit, X)
+        found = _neighbors(model, library)
+        result["seconds"].append(seconds)
+        result["layouts"].append(model.embedding_)
+        result["neighbors"].append(None if found is None else found[recall_rows])
+        del model, found
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return {**result, "stages": dict(stages), "megabytes": int(peak[1]) * 1024 / 1e6}
+
+
+def serve(library, repeats):
+    """Fit 60,000 rows of fashion, then place the other 10,000 and store the model."""
+    from sklearn.neighbors import KNeighborsClassifier
+
+    X, labels = datasets.load("fashion")
+    train, test = X[:60_000], X[60_000:]
+
+    def accuracy(model):
+        classifier = KNeighborsClassifier(15).fit(model.embedding_, labels[:60_000])
+        return classifier.score(model.transform(test), labels[60_000:])
+
+    def median_seconds(function, inputs):
+        return np.median([_timed(function, each)[0] for each in inputs])
+
+    model = _estimator(library, 0, {}).fit(train)
+    model.transform(test[:1])
+    result = {
+        "accuracy": accuracy(model),
+        "10,000 rows, s": median_seconds(model.transform, [test] * repeats),
+        "one row, ms": 1000 * median_seconds(model.transform, test[:500, None]),
+        "pickle, MB": len(pickle.dumps(model)) / 1e6,
+    }
+    if library == OURS:
+        import briskmap
+
+        with tempfile.TemporaryDirectory() as folder:
+            model.save(path := Path(folder, "model"), compact=True)
+            result["compact file, MB"] = path.stat().st_size / 1e6
+            result["compact accuracy"] = accuracy(briskmap.load(path))
+        updates, fits = [], []
+        for _ in range(repeats + 1):
+            fresh = _estimator(library, 0, {})
+            fits.append(_timed(fresh.fit, X[:66_000])[0])
+            updates.append(_timed(fresh.fit(train).update, test[:6000])[0])
+        result["update with 6,000 rows, s"] = np.median(updates[1:])
+        result["fit 66,000 rows, s"] = np.median(fits[1:])
+    return result
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    name, given = pickle.loads(Path(sys.argv[1]).read_bytes())
+    Path(sys.argv[1]).write_bytes(pickle.dumps(globals()[name](*given)))

@@ -1,0 +1,171 @@
+"""Run briskmap beside umap-learn and print the results as Markdown tables."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import datasets
+import jobs
+import numpy as np
+from fidelity import TOLERANCES, Truth
+from jobs import OLD_PEER, OURS, PEER
+
+FITS = {
+    "digits": ("digits", {}),
+    "fashion": ("fashion", {}),
+    "fashion_50": ("fashion", {"n_neighbors": 50}),
+    "glosses": ("glosses", {"metric": "cosine"}),
+    "glosses_5d": ("glosses", {"metric": "cosine", "n_components": 5, "min_dist": 0.0}),
+    "million": ("million", {}),
+    "glosses_tfidf": ("glosses_tfidf", {"metric": "cosine"}),
+    "fashion_manhattan": ("fashion", {"metric": "manhattan"}),
+    "fashion_jaccard": ("fashion_bits", {"metric": "jaccard"}),
+    "tokens": ("tokens", {"metric": "cosine"}),
+}
+STAGES = ("rows", "neighbors", "graph", "start", "layout")
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2,+ssse3",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
+FASHION_CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot"
+
+
+def line(*cells):
+    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def header(*names):
+    print()
+    line(*names)
+    line(*["---"] * len(names))
+
+
+def scores(truth, result):
+    """Each measure's mean over the repeated fits."""
+    each = [truth.score(layout) for layout in result["layouts"]]
+    for measures, found in zip(each, result["neighbors"], strict=True):
+        if found is not None:
+            measures["recall"] = truth.recall(found)
+    return {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}
+
+
+def fits(names, repeats, picture):
+    header("Case", "Library", "Seconds", "Ratio", "Peak MB", *TOLERANCES, "Short on")
+    stages = {}
+    for name in names:
+        data, parameters = FITS[name]
+        X, labels = datasets.load(data)
+        truth = Truth(X, labels, parameters.get("metric", "euclidean"))
+        del X
+        ours, peer = (
+            jobs.run(jobs.fit, library, data, parameters, repeats, truth.rows)
+            for library in (OURS, PEER)
+        )
+        own, theirs = scores(truth, ours), scores(truth, peer)
+        short = [m for m in theirs if own[m] < theirs[m] - TOLERANCES[m]]
+        short += ["memory"] * (ours["megabytes"] > peer["megabytes"])
+        ratio = np.median(peer["seconds"]) / np.median(ours["seconds"])
+        for library, result, measures in (OURS, ours, own), (PEER, peer, theirs):
+            mine = library == OURS
+            line(
+                name * mine,
+                library,
+                np.median(result["seconds"]),
+                f"**{ratio:.1f}**" * mine,
+                round(result["megabytes"]),
+                *(f"{measures[m]:.3f}" if m in measures else "" for m in TOLERANCES),
+                (", ".join(short) or "nothing") * mine,
+            )
+        stages[name] = [f"{np.median(ours['stages'][stage]):.3f}" for stage in STAGES]
+        if picture and name == "fashion":
+            from briskmap.cli.picture import draw
+
+            title = "Fashion-MNIST, 70,000 × 784"
+            draw(ours["layouts"][0], labels, FASHION_CLASSES.split(), title, picture)
+    header("Seconds in", *STAGES)
+    for name, seconds in stages.items():
+        line(name, *seconds)
+
+
+def cpus(repeats):
+    """Fashion on one thread, and compiled for AVX2 alone."""
+    header("Fashion", "Seconds", "Times the first", "Same bits")
+    results = {
+        name: jobs.run(jobs.fit, OURS, "fashion", parameters, repeats, [], **variables)
+        for name, parameters, variables in (
+            ("two threads", {"n_jobs": 2}, {}),
+            ("one thread", {"n_jobs": 1}, {}),
+            ("two threads, AVX2 alone", {"n_jobs": 2}, AVX2),
+        )
+    }
+    first = results["two threads"]
+    for name, result in results.items():
+        seconds = np.median(result["seconds"])
+        same = np.array_equal(result["layouts"], first["layouts"])
+        line(name, seconds, seconds / np.median(first["seconds"]), "yes" if same else "no")
+
+
+def detail(repeats):
+    header("Case", "detail", "Seconds", *list(TOLERANCES)[:4])
+    for name in "fashion", "glosses":
+        data, parameters = FITS[name]
+        truth = Truth(*datasets.load(data), parameters.get("metric", "euclidean"))
+        for value in 0, 0.2, 0.5, 1:
+            given = parameters | {"detail": value}
+            result = jobs.run(jobs.fit, OURS, data, given, repeats, truth.rows)
+            measures = list(scores(truth, result).values())[:4]
+            line(name, value, np.median(result["seconds"]), *(f"{m:.3f}" for m in measures))
+
+
+def startup(repeats):
+    """A new process that imports and fits 10,000 × 50: the first time ever, and then again."""
+    header("New process", "First time ever, s", "Later, s")
+    calls = {OURS: "briskmap.UMAP(random_state=0)", PEER: "umap.UMAP(compatibility_layout=False)"}
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(rows := Path(folder, "rows.npy"), datasets.load("million")[0][:10_000])
+        fresh = jobs.environment(BRISKMAP_CACHE_DIR=folder, NUMBA_CACHE_DIR=folder)
+        for library, call in calls.items():
+            script = f"import sys, numpy, {call.split('.')[0]}; {call}.fit(numpy.load(sys.argv[1]))"
+            seconds = []
+            for _ in range(repeats + 1):
+                started = time.perf_counter()
+                subprocess.run(
+                    [sys.executable, "-Wignore", "-c", script, rows], env=fresh, check=True
+                )
+                seconds.append(time.perf_counter() - started)
+            line(library, seconds[0], np.median(seconds[1:]))
+
+
+def serving(repeats):
+    results = {
+        library: jobs.run(jobs.serve, library, repeats) for library in (OURS, PEER, OLD_PEER)
+    }
+    header("Fashion, fitted on 60,000 rows", *results)
+    for figure in results[OURS]:
+        line(figure, *(result.get(figure, "") for result in results.values()))
+
+
+OTHERS = {job.__name__: job for job in (cpus, detail, startup, serving)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", choices=[*FITS, *OTHERS], help="all by default")
+    parser.add_argument("--repeats", type=int, default=5, help="timed runs after the warm-up")
+    parser.add_argument("--picture", type=Path, help="a PNG file for the layout of fashion")
+    given = parser.parse_args()
+    cases = given.cases or [*FITS, *OTHERS]
+    if names := [case for case in cases if case in FITS]:
+        fits(names, given.repeats, given.picture)
+    for case in cases:
+        if case in OTHERS:
+            OTHERS[case](given.repeats)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from briskmap.cli.main import main
+
+main(prog_name="briskmap")

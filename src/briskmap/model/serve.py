@@ -1,0 +1,117 @@
+"""What a fitted model says of new rows. Each answer depends on its row and the model alone."""
+
+import numpy as np
+
+from briskmap.graph.bandwidths import memberships
+from briskmap.graph.build import directed, edge_weights
+from briskmap.metrics.restore import blend
+from briskmap.metrics.space import Prepared
+from briskmap.model.model import Model
+from briskmap.model.outcasts import halo
+from briskmap.neighbors import given
+from briskmap.neighbors.shortlist import Queries
+from briskmap.runtime.arrays import Array
+from briskmap.runtime.threads import over
+from briskmap.values import Graph, Matrix, Neighbors, take
+
+_BLENDED = 8  # points of the layout whose rows make up an inverse
+
+
+class NewRows:
+    """Rows in a model's coordinates, and which of them it was fitted on."""
+
+    def __init__(self, model: Model, X: Matrix) -> None:
+        self._model, self._X, self.prepared = model, X, None
+        if model.index is None:
+            infinite = not model.options.rows.finite
+            self.hashes = given.check_distances(X, model.neighbors.unit, infinite)
+        else:
+            self.prepared = prepare(model, X)
+            self.hashes = self.prepared.hashes
+        self.known = model.find(self.hashes)
+        self.unknown = np.flatnonzero(self.known < 0)
+
+    def neighbors(self, which: Array) -> Neighbors:
+        """The nearest distinct training rows of the rows `which`."""
+        model, salts, k = self._model, self.hashes[which], self._model.neighbors.indices.shape[1]
+        if self.prepared is None or model.searchable is None:
+            queries = Queries.strangers(salts)
+            return given.from_distances(
+                self._X, which, model.first, queries, k, model.neighbors.unit
+            )
+        rows = self.prepared.rows
+        return model.searchable.query(
+            rows if len(which) == len(rows) else take(rows, which), salts, k
+        )
+
+
+def prepare(model: Model, X: Matrix) -> Prepared:
+    if model.index is None:
+        raise ValueError("This needs rows, but the model was fitted with metric='precomputed'.")
+    return model.index.space.prepare(X if model.reduction is None else model.reduction(X))
+
+
+def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
+    """Positions for rows with these neighbors. A row with no edge goes to the halo."""
+    weights = edge_weights(neighbors, model.options.graph)
+    positions = model.field.place(neighbors.indices, weights, hashes)
+    if not weights[:, 0].all():
+        apart = weights[:, 0] == 0
+        positions[apart] = halo(model.fitted_layout[model.linked], hashes[apart])
+    return positions
+
+
+def transform(model: Model, X: Matrix) -> Array:
+    new = NewRows(model, X)
+    positions = model.fitted_layout[new.known]
+    if len(new.unknown):
+        positions[new.unknown] = _place(model, new.neighbors(new.unknown), new.hashes[new.unknown])
+    return positions
+
+
+def edges(model: Model, X: Matrix) -> Graph | None:
+    """The weights from each row to the distinct training rows, or None for the training data."""
+    new = NewRows(model, X)
+    if np.array_equal(new.hashes, model.hashes[model.kinds]):
+        return None
+    neighbors = new.neighbors(np.arange(X.shape[0]))
+    return directed(
+        neighbors.indices, edge_weights(neighbors, model.options.graph), len(model.first)
+    )
+
+
+def score(model: Model, X: Matrix) -> Array:
+    """Minus a row's mean distance to its neighbors, over a usual one.
+
+    That is the geometric mean of the neighbors' own and the median of all rows. The first alone
+    would excuse noise that lands beside outliers, and the second alone all rows near a tight cluster.
+    """
+    new, (floor, radii, median) = NewRows(model, X), model.radii
+    indices, own = model.neighbors.indices[new.known], radii[new.known]
+    if len(new.unknown):
+        found = new.neighbors(new.unknown)
+        indices[new.unknown] = found.indices
+        own[new.unknown] = found.mean_distances(floor) * (found.unit / model.neighbors.unit)
+    known = (indices >= 0) & np.isfinite(radii[indices])
+    usual = np.where(known, radii[indices], 0).sum(axis=1) / np.maximum(known.sum(axis=1), 1)
+    return -np.minimum(own / np.maximum(np.sqrt(usual * median), 1e-30), np.finfo(np.float32).max)
+
+
+def inverse(model: Model, points: Array) -> Array:
+    """For each point, a weighted mean of the training rows that lie nearest to it in the layout."""
+    index, nearby = model.index, model.layout_index
+    if index is None:
+        raise ValueError("inverse_transform needs rows, but the model was fitted on distances.")
+    queries, k = nearby.space.prepare(points), min(_BLENDED, len(index.rows))
+    near = nearby.query(queries.rows, queries.hashes, k)
+    weights = memberships(near.distances, local_connectivity=0).weights
+    out = np.empty((len(points), index.space.n_features))
+
+    def blend_some(start: int, stop: int) -> None:
+        rows = near.indices[start:stop].ravel()
+        out[start:stop] = blend(
+            index.space, take(index.rows, rows), model.ranges[rows], weights[start:stop]
+        )
+
+    over(len(points), 1 + (1 << 15) // index.space.width, blend_some)
+    return out if model.reduction is None else model.reduction.restore(out)
