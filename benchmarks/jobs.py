@@ -19,7 +19,7 @@ OURS, PEER, OLD_PEER = "briskmap", "umap-learn", "umap-learn, 0.5 engine"
 
 
 def environment(**extra):
-    """The caller's environment, less the settings that hold OpenBLAS back or stop bytecode caching."""
+    """The caller's environment, less what holds OpenBLAS back or stops bytecode caching."""
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if name not in unset} | extra
 
@@ -56,6 +56,11 @@ def _neighbors(model, library):
     fitted = model._model
     found = fitted.first[fitted.neighbors.indices][fitted.kinds]
     return np.c_[fitted.first[fitted.kinds], found]
+
+
+def compile_only(library, data, parameters):
+    """Fill the library's cache on disk."""
+    _estimator(library, 0, parameters).fit(datasets.load(data)[0][:32_000])
 
 
 def fit(library, data, parameters, repeats, recall_rows):

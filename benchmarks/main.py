@@ -62,6 +62,8 @@ def fits(names, repeats, picture):
         X, labels = datasets.load(data)
         truth = Truth(X, labels, parameters.get("metric", "euclidean"))
         del X
+        for library in OURS, PEER:  # or compiling would count toward a library's peak memory
+            jobs.run(jobs.compile_only, library, data, parameters)
         ours, peer = (
             jobs.run(jobs.fit, library, data, parameters, repeats, truth.rows)
             for library in (OURS, PEER)

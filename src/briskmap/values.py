@@ -37,11 +37,24 @@ def take(rows: Rows, numbers: Array) -> Rows:
     return rows[numbers] if isinstance(rows, SparseRows) else take_rows(rows, numbers)
 
 
+def keep(rows: Rows, numbers: Array) -> Rows:
+    """Like `take` for rising numbers, but it may reuse the memory of `rows`."""
+    if len(numbers) == len(rows):
+        return rows
+    if isinstance(rows, SparseRows) or len(numbers) < len(rows) // 2:
+        return take(rows, numbers)
+    for start in range(0, len(numbers), 256):
+        some = numbers[start : start + 256]
+        rows[start : start + len(some)] = rows[some]
+    return rows[: len(numbers)]
+
+
 def stack(first: Rows, second: Rows) -> Rows:
     if isinstance(first, SparseRows) and isinstance(second, SparseRows):
         matrix = sp.vstack([first.matrix, second.matrix], format="csr")
         return SparseRows(matrix, np.concatenate([first.fill, second.fill]))
-    assert isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
+    if isinstance(first, SparseRows) or isinstance(second, SparseRows):
+        raise TypeError("dense and sparse rows do not stack")
     out = aligned((len(first) + len(second), first.shape[1]), first.dtype, zeros=False)
     over(len(first), 4096, lambda start, stop: np.copyto(out[start:stop], first[start:stop]))
     out[len(first) :] = second

@@ -18,7 +18,7 @@ def draw(embedding: Array, labels: Array, names: Sequence[str], title: str, path
     colors = {"c": labels, "cmap": "tab10" if len(names) <= 10 else "nipy_spectral"}
     points = axes.scatter(embedding[:, 0], embedding[:, 1], size, linewidths=0, **colors)  # type: ignore[arg-type]
     if len(names) <= 10:
-        marks = points.legend_elements(num=None)[0]
+        marks = points.legend_elements(num=np.unique(labels).tolist())[0]
         figure.legend(marks, names, loc="outside right center", frameon=False)
     axes.set(title=title, aspect="equal")
     axes.set_axis_off()

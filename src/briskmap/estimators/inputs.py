@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
+from briskmap.graph.labels import UNLABELED
 from briskmap.runtime.arrays import Array
 from briskmap.values import Matrix
 
@@ -27,7 +28,7 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
     ):
         return X  # scikit-learn's checks would take longer than placing one row
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     elif isinstance(X, np.matrix):
         X = np.asarray(X)
     elif nw.dependencies.is_into_dataframe(X):
@@ -36,6 +37,10 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
                 raise ValueError(
                     f"Column {name!r} of X holds {dtype}, not numbers. Drop it or encode it."
                 )
+    if len(shape := X.shape if hasattr(X, "shape") else (X := np.asarray(X)).shape) != 2:
+        raise ValueError(
+            f"X must have rows and columns, but it has shape {shape}. Reshape your data."
+        )
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
     if sp.issparse(X):
         X = sp.csr_array(X)
@@ -45,6 +50,29 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
     elif X.dtype.kind not in "biuf":
         raise ValueError(f"X holds {X.dtype}, not numbers.")
     return X
+
+
+def check_labels(y: Any, n: int) -> Array | None:
+    """A number for each row's class and -1 for none, or None if no row has a label."""
+    if y is None:
+        return None
+    # NumPy would turn the NaN and -1 in a list of strings into strings.
+    labels = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+    if labels.shape not in ((n,), (n, 1)):
+        raise ValueError(f"y must have one label for each of {n} rows, not shape {labels.shape}.")
+    if labels.dtype.kind in "iuf":
+        classes = np.unique(labels, return_inverse=True)[1]
+        classes = np.where((labels == -1) | (labels != labels), UNLABELED, classes).ravel()
+    else:
+        numbers: dict[Any, int] = {}
+        codes = np.array([numbers.setdefault(x, len(numbers)) for x in labels.ravel().tolist()])
+        classes = np.where(np.array([_missing(x) for x in numbers])[codes], UNLABELED, codes)
+    return classes.astype(np.int32) if (classes != UNLABELED).any() else None
+
+
+def _missing(label: Any) -> bool:
+    same = label == label  # neither NaN nor pandas' NA says that it is
+    return label is None or not (same is True or same is np.True_) or label == -1
 
 
 def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
@@ -60,9 +88,7 @@ def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
                 raise ValueError(f"pinned[{row}] must be {n_components} coordinates, not {place}.")
             pins[int(row)] = place
     elif (pins := np.array(pinned, np.float64)).shape != (n, n_components):
-        raise ValueError(
-            f"pinned must be a dict or have shape {n, n_components}, not {pins.shape}."
-        )
+        raise ValueError(f"pinned must be a dict or of shape {n, n_components}, not {pins.shape}.")
     free = np.isnan(pins).all(axis=1)
     if (bad := ~free & ~(np.abs(pins) <= _FARTHEST_PIN).all(axis=1)).any():
         raise ValueError(

@@ -13,12 +13,14 @@ from briskmap.initialize.starts import NAMES, StartOptions
 from briskmap.layout.curve import fit_curve
 from briskmap.layout.forces import STEEPEST
 from briskmap.layout.schedule import LayoutOptions
+from briskmap.metrics.catalog import named
 from briskmap.model.model import Options, RowOptions
 from briskmap.neighbors.build import SearchOptions
 from briskmap.runtime.random import derive
 
 MOST_COMPONENTS = 512
 _POSITIVE, _NOT_NEGATIVE = (Interval(Real, 0, None, closed=side) for side in ("neither", "left"))
+_NO_SCORES = ("hamming", "haversine", "poincare")
 _SHARE = Interval(Real, 0, 1, closed="both")
 
 CONSTRAINTS: dict[str, list[Any]] = {
@@ -43,6 +45,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "a": [Interval(Real, 1e-6, 1e6, closed="both"), None],
     "b": [Interval(Real, 0.1, STEEPEST, closed="both"), None],
     "random_state": ["random_state", np.random.Generator],
+    "target_weight": [_SHARE],
     "transform_mode": [StrOptions({"embedding", "graph"})],
     "force_approximation_algorithm": ["boolean"],
     "verbose": ["verbose"],
@@ -111,7 +114,7 @@ def neighbor_lists(given: Any, n: int) -> tuple[Any, Any] | None:
     return lists[0], lists[1]
 
 
-def options_of(given: Any, shape: tuple[int, ...], finite: bool) -> Options:
+def options_of(given: Any, shape: tuple[int, ...], finite: bool, labeled: bool) -> Options:
     """The options for fitting data of this shape with the estimator `given`."""
     n, seed = shape[0], _seed(given.random_state)
     if given.metric == "precomputed":
@@ -119,6 +122,10 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool) -> Options:
             raise ValueError(f"metric='precomputed' needs a square X, but its shape is {shape}.")
         if given.pca is not None or given.metric_kwds:
             raise ValueError("metric='precomputed' takes neither pca nor metric_kwds.")
+    elif given.pca is not None and isinstance(given.metric, str):
+        metric = named(given.metric)
+        if metric.bits or metric.nonnegative or metric.missing or given.metric in _NO_SCORES:
+            raise ValueError(f"metric={given.metric!r} has no meaning for pca's scores.")
     if given.n_neighbors > n:
         message = f"X has only {n} rows, so n_neighbors={given.n_neighbors} is lowered to {n}."
         warnings.warn(message, stacklevel=4)
@@ -127,7 +134,7 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool) -> Options:
     return Options(
         RowOptions(given.metric, dict(given.metric_kwds or {}), pca, finite, derive(seed, "rows")),
         SearchOptions(
-            int(min(given.n_neighbors, max(2, n)) - 1),
+            int(given.n_neighbors) - 1,
             derive(seed, "search"),
             bool(given.force_approximation_algorithm),
         ),
@@ -135,6 +142,7 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool) -> Options:
             float(given.local_connectivity),
             float(given.set_op_mix_ratio),
             None if cutoff is None else float(cutoff),
+            float(given.target_weight) if labeled else None,
         ),
         StartOptions(_init(given, n), int(given.n_components), derive(seed, "start")),
         LayoutOptions(

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
 from briskmap.estimators import parameters, storage
-from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
+from briskmap.estimators.inputs import check_labels, check_pins, check_rows, output_dtype
 from briskmap.graph.build import with_copies
 from briskmap.layout.schedule import DEFAULT_DETAIL
 from briskmap.model import serve
@@ -60,6 +60,8 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The similarity 1 / (1 + a d^2b), in place of `min_dist` and `spread`.
     random_state : int, RandomState or Generator
         A seed gives the same bits on any number of threads, at no cost in speed.
+    target_weight : float
+        How much the labels `y` count against the rows, from 0 to 1.
     transform_mode : "embedding" or "graph"
         With "graph" there is no layout, and the transforms return edge weights.
     force_approximation_algorithm : bool
@@ -108,6 +110,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         a: float | None = None,
         b: float | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        target_weight: float = 0.5,
         transform_mode: str = "embedding",
         force_approximation_algorithm: bool = False,
         verbose: bool = False,
@@ -135,6 +138,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.a = a
         self.b = b
         self.random_state = random_state
+        self.target_weight = target_weight
         self.transform_mode = transform_mode
         self.force_approximation_algorithm = force_approximation_algorithm
         self.verbose = verbose
@@ -148,36 +152,38 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(
         self,
         X: Any,
-        y: None = None,
+        y: Any = None,
         ensure_all_finite: bool | str = True,
         *,
         pinned: Mapping[int, ArrayLike] | ArrayLike | None = None,
     ) -> Self:
-        """Embed the rows of X.
+        """Embed the rows of X. Class labels `y` draw classes apart; None, NaN and -1 are no label.
 
         `pinned` fixes rows at given coordinates: `{row: coordinates}`, or an array like
         `embedding_` with NaN for free rows. `ensure_all_finite=False` lets a metric function see
         NaN, and lets precomputed distances hold infinity for no edge.
         """
         self._validate_params()
-        if y is not None:
-            raise NotImplementedError("Supervised fits are not available yet. Pass y=None.")
         draft = UMAP()  # checking X sets attributes, and a failed fit must change nothing
         X = check_rows(draft, X, reset=True)
-        options = parameters.options_of(self, X.shape, ensure_all_finite is True)
+        classes = check_labels(y, X.shape[0])
+        options = parameters.options_of(
+            self, X.shape, ensure_all_finite is True, classes is not None
+        )
         lists = parameters.neighbor_lists(self, X.shape[0])
-        pins, snapshots = check_pins(pinned, X.shape[0], self.n_components), []
+        pins = check_pins(pinned, X.shape[0], self.n_components)
+        snapshots: list[Array] = []
         if pins is not None and self.transform_mode == "graph":
             raise ValueError("pinned needs a layout, and transform_mode='graph' makes none.")
         with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
-            model = fit_graph(X, options, lists)
+            model = fit_graph(X, options, lists, classes)
             if pins is not None:
                 pins = pins_of_distinct(model, pins)
                 model = replace(model, pinned=np.flatnonzero(~np.isnan(pins[:, 0])))
             if self.transform_mode == "embedding":
-                layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins)
-                *snapshots, layout = (each.astype(output_dtype(X), copy=False) for each in layouts)
-                model = replace(model, layout=layout)
+                layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins, classes)
+                snapshots = [each.astype(output_dtype(X), copy=False) for each in layouts]
+                model = replace(model, layout=snapshots.pop())
         names = getattr(draft, "feature_names_in_", None)
         return self._adopt(model, X.shape[1], names, [each[model.kinds] for each in snapshots])
 
@@ -192,13 +198,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "embedding_": None if model.layout is None else model.layout.take(model.kinds, axis=0),
             "embedding_list_": snapshots or None,
             "graph_": sp.csr_matrix(graph, copy=graph is model.graph),
-            "disconnected_": ~model.linked[model.kinds],
+            "disconnected_": ~model.linked[model.kinds] & (len(model.first) > 1),
             "_n_features_out": len(model.kinds) if model.layout is None else model.layout.shape[1],
             "_model": model,
         }
         for name, value in shown.items():
             if value is None:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             else:
                 setattr(self, name, value)
         return self
@@ -211,7 +217,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit_transform(
         self,
         X: Any,
-        y: None = None,
+        y: Any = None,
         ensure_all_finite: bool | str = True,
         *,
         pinned: Mapping[int, ArrayLike] | ArrayLike | None = None,

@@ -50,7 +50,8 @@ def _solve(gaps: Array, bounds: Array, weights: Array) -> None:
 
 def _rho(distances: Array, counts: Array, local_connectivity: float) -> Array:
     """The distance at the (fractional) rank `local_connectivity`, where copies do not count."""
-    copies = (distances == 0).sum(axis=0) * (distances[0] >= 0)
+    zeros = (distances == 0).sum(axis=0) - (len(distances) - counts)  # a missing one reads as 0
+    copies = zeros * (distances[0] >= 0)
     whole, share, everyone = int(local_connectivity), local_connectivity % 1, np.arange(len(counts))
 
     def at(rank: int) -> Array:

@@ -16,6 +16,8 @@ class GraphOptions:
     local_connectivity: float = 1.0
     set_op_mix_ratio: float = 1.0
     disconnection_distance: float | None = None
+    target_weight: float | None = None
+    """How much labels count, from 0 to 1. None where there are none."""
 
 
 def edge_weights(neighbors: Neighbors, options: GraphOptions) -> Array:

@@ -55,11 +55,11 @@ def _merge(
             size += np.uint64(weights[size] > 0)
             slot, at = slot + np.uint64(has_a), at + np.uint64(has_b)
         counts[row] = size - before
-    return np.int64(size)
+    return int(np.int64(size))
 
 
 def fuzzy_union(indices: Array, weights: Array, mix: float = 1) -> Graph:
-    """A + Aᵀ - A∘Aᵀ at `mix` 1, and the intersection A∘Aᵀ at 0, where A[i, indices[i]] = weights[i]."""
+    """A + Aᵀ - A∘Aᵀ at `mix` 1 and A∘Aᵀ at 0, where A[i, indices[i]] = weights[i]."""
     n, k = indices.shape
     edges, step = np.empty((n, k + 1), np.int64), 1 + (1 << 17) // k
 

@@ -42,7 +42,7 @@ def principal_scores(features: Features, n: int, n_components: int, key: int) ->
     def project(start: int, stop: int) -> None:
         scores[start:stop] = projection(features(slice(start, stop)))[:, :n_components]
 
-    over(n, piece(n, 2048, 8192), project)
+    over(n, piece(n, 256, 2048), project)
     return scores
 
 
@@ -51,7 +51,10 @@ def _fenced(start: Array) -> Array:
     some = np.sort(start[sample(0, len(start), 2048)], axis=0)
     low, middle, high = (some[(len(some) - 1) * q // 100] for q in (10, 50, 90))
     reach = (high - low).max() or (some[-1] - some[0]).max() or 1
-    return np.clip((start - middle) / reach, -3, 3).astype(np.float32)
+    scaled = (start - middle) / reach
+    inside = np.clip(scaled, -3, 3)
+    beyond = scaled - inside
+    return (inside + beyond / (1 + np.abs(beyond) / 3)).astype(np.float32)
 
 
 def _smoothed(start: Array, graph: Graph) -> Array:
@@ -64,7 +67,16 @@ def _smoothed(start: Array, graph: Graph) -> Array:
     return np.divide(spread[:, :width], weights, out=start.copy(), where=weights > 1e-30)
 
 
-def choose_start(graph: Graph, features: Features | None, options: StartOptions) -> Array:
+def _by_class(start: Array, classes: Array) -> Array:
+    """Draw each class in around its mean. Classes that overlap would tear each other."""
+    sizes = np.maximum(np.bincount(classes + 1), 1)
+    means = np.stack([np.bincount(classes + 1, axis) / sizes for axis in start.T], 1)[classes + 1]
+    return np.where(classes[:, None] < 0, start, means + (start - means) / 8).astype(np.float32)
+
+
+def choose_start(
+    graph: Graph, features: Features | None, options: StartOptions, classes: Array | None = None
+) -> Array:
     """A centered float32 start, about 1 wide, in which no two rows coincide."""
     n, init, n_components, key = graph.shape[0], options.init, options.n_components, options.key
     noise = uniform(derive(key, "noise"), (n, n_components))
@@ -78,6 +90,8 @@ def choose_start(graph: Graph, features: Features | None, options: StartOptions)
         start = spectral(graph, n_components, key)
     else:
         start = _fenced(principal_scores(features, n, n_components, key))
+        if init == "auto" and classes is not None:
+            start = _by_class(start, classes)
         if init == "auto" and n > 200:  # a smaller graph would smooth to a single point
             start = _smoothed(start, graph)
         elif init.endswith("spectral"):

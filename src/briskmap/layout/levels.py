@@ -64,7 +64,7 @@ def coarsen(graph: Graph, key: int) -> tuple[Array, Graph]:
 def coarse_to_fine(
     graph: Graph, start: Array, options: LayoutOptions, snapshots: Collection[int] = ()
 ) -> list[Array]:
-    """Like `optimize`, for a start that shows the data's global shape, to which points stay leashed."""
+    """Like `optimize`, for a start with the data's global shape, to which points stay leashed."""
     n, anchors, stage = len(start), start[:, : options.n_components], "whole"
     if n > COARSEN_ABOVE:
         key = derive(options.key, "coarse")

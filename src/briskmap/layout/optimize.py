@@ -16,7 +16,6 @@ from briskmap.values import Graph
 
 _FORCES_PER_CALL = 1 << 28  # a fraction of a second, after which Ctrl-C is heard
 _LEAST_SPREAD = 6.4
-_SLACK = 0.85  # a little under the balance, since a taut shape snaps at its thinnest
 _LIFTED = 0.4  # the share of the epochs that keep a start's spare axes
 _FADING = 3.4  # over those epochs, spare axes shrink about e ** this times
 
@@ -34,17 +33,16 @@ def balanced(start: Array, graph: Graph, options: LayoutOptions) -> Array:
         heads = np.searchsorted(graph.indptr, edges, side="right") - 1
         first, second = (draws(key, 1 << 14) % np.uint64(n)).reshape(2, -1)
         linked, random = (
-            np.square(start[i] - start[j]).sum(axis=1) ** options.b
-            for i, j in (
-                (heads, graph.indices[edges]),
-                (first[first != second], second[first != second]),
-            )
+            np.square(start[i] - start[j]).sum(axis=1)
+            for i, j in ((heads, graph.indices[edges]), (first, second))
         )
         weights, rate = graph.data[edges], min(final_rate(n, options), 16)
-        for _ in range(30):
-            grown = (spread / _SLACK) ** (2 * options.b)
-            inward = 2 * np.average(1 - 1 / (1 + grown * linked), weights=weights)
-            if inward >= rate * np.mean(1 / (1 + grown * random)):
+        for _ in range(14):
+            # The slopes of both losses in log scale. Pairs that nearly coincide count for little,
+            # since their cluster will swell by itself.
+            near, far = (squares * spread**2 for squares in (linked, random))
+            inward = 2 * np.average(1 - 1 / (1 + near**options.b), weights=weights)
+            if inward >= rate * np.mean(far / (far + 0.1) / (1 + (far + 0.1) ** options.b)):
                 break
             spread *= 1.1
     return (start * (spread * options.length)).astype(np.float32)

@@ -28,7 +28,9 @@ class Holds:
         return Holds(self.mobility[order], self.stiffness[order], self.anchors.take(order, axis=0))
 
 
-def as_points(layout: Array, length: float, copies: int = 1, width: int | None = None) -> Array:
+def as_points(
+    layout: Array, length: float | np.float32, copies: int = 1, width: int | None = None
+) -> Array:
     """(copies, points, width) in the optimizer's units, padded to whole blocks."""
     n, n_components = layout.shape
     points = aligned((copies, round_up(n), width or point_width(n_components)))

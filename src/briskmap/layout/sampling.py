@@ -26,7 +26,7 @@ def _dilated(n_axes: int) -> Array:
     """Each grid coordinate with its bits spread `n_axes` apart."""
     bits = min(14, 30 // n_axes)
     cells = np.arange(1 << bits)
-    return sum((cells >> bit & 1) << bit * n_axes for bit in range(bits))
+    return np.sum([(cells >> bit & 1) << bit * n_axes for bit in range(bits)], axis=0)
 
 
 def spatial_order(points: Array, key: int) -> Array:
@@ -79,7 +79,7 @@ def _sample_edges(
             for mark in range(filled, filled + n_marks, LANES):
                 store(drawn, mark, tail)
             reached += weights[edge] * per_weight
-            filled = np.int64(reached)
+            filled = int(reached)
         for mark in range(np.uint64(n_marks)):
             phase = (mark + bits) % np.uint64(PHASES)
             slot, block, lane = (

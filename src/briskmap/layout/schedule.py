@@ -54,12 +54,9 @@ def _rate(n: int, detail: float) -> float:
 
 
 def final_rate(n: int, options: LayoutOptions) -> float:
-    return (
-        _rate(n, options.detail)
-        * options.repulsion_strength
-        * options.negative_sample_rate
-        / _CLASSIC_RATE
-    )
+    asked = options.repulsion_strength * options.negative_sample_rate / _CLASSIC_RATE
+    crowding = 0.5 if options.n_components == 1 else 1  # on a line, far more points are near
+    return _rate(n, options.detail) * asked * crowding
 
 
 _STAGES = {"whole": (300, 2.5), "fine": (150, 1.5), "settled": (24, 0.4)}

@@ -1,9 +1,10 @@
 """Changes of coordinates, made once for each row so that the formula for a pair stays cheap."""
 
+import math
+
 import numpy as np
 
 from briskmap.metrics.block import Block, DenseBlock
-from briskmap.runtime.arrays import Array
 
 BLANK = 4.0
 """The length given to a row with no direction, which leaves it far from the whole unit sphere."""
@@ -83,7 +84,7 @@ def unpacked(block: Block) -> Block:
 def light_unit(block: Block) -> Block:
     """Rows of length about 1 in their own precision, which is enough for a proxy."""
     lengths = np.sqrt(block.map(np.square).sum()).astype(block.values.dtype)
-    return block.map(np.divide, np.where(lengths > 0, lengths, 1))
+    return block.map(np.multiply, 1 / np.where(lengths > 0, lengths, 1))
 
 
 def known(block: Block) -> Block:
@@ -95,6 +96,6 @@ def cumulative(block: Block) -> Block:
     return DenseBlock(block.values.cumsum(axis=1)) if isinstance(block, DenseBlock) else block
 
 
-def power_of_two(magnitude: float | Array) -> float:
+def power_of_two(magnitude: float) -> float:
     """The power of two at or just below `magnitude`, or 1 for 0. Dividing by it loses nothing."""
-    return float(np.ldexp(0.5, max(np.frexp(magnitude)[1], -1000))) if magnitude else 1.0
+    return math.ldexp(0.5, max(math.frexp(magnitude)[1], -1000)) if magnitude else 1.0

@@ -5,17 +5,19 @@ Every search asks the same question: for each `heads[i]` among the queries, how 
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from briskmap.metrics.formulas import Formula
 from briskmap.runtime.access import prefetch
 from briskmap.runtime.arrays import LANES, Array, aligned, round_up
 from briskmap.runtime.jit import Compiled, kernel
 from briskmap.runtime.linalg import parts
+from briskmap.runtime.vector import Lowering
 from briskmap.values import Rows, SparseRows
 
 type Measure = Callable[[Array, Array], Array]
@@ -30,7 +32,7 @@ def _compiled(function: Compiled, formula: Formula) -> Compiled:
     return function
 
 
-@cache
+@lru_cache(maxsize=64)
 def _dense(formula: Formula) -> Compiled:
     distance, ahead = formula.function, 4 if formula.name else 0
 
@@ -44,14 +46,14 @@ def _dense(formula: Formula) -> Compiled:
                 if listed[slot] < 0:
                     break
                 if ahead and len(tails) > 1:
-                    for at in range(0, min(width, 4 * LANES), LANES):
+                    for at in range(0, min(width, 8 * LANES), LANES):
                         prefetch(rows, (listed[min(slot + ahead, last)], at))
                 out[i, slot] = distance(x, rows[np.uint32(listed[slot])], width, n, p)
 
     return _compiled(measure, formula)
 
 
-@cache
+@lru_cache(maxsize=64)
 def _sparse(formula: Formula) -> Compiled:
     distance, degree, ordered = formula.function, formula.degree, formula.ordered
 
@@ -139,12 +141,9 @@ def from_function(function: Compiled, arguments: dict[str, Any]) -> Formula:
     return Formula("", numba.njit(compiled), ordered=True)
 
 
-def _distance_part(result: Any) -> float:
-    raise NotImplementedError("compiled code only")
-
-
-@numba.extending.overload(_distance_part)
-def _compile_distance_part(result: Any) -> Compiled:
+@intrinsic
+def _distance_part(_: Any, result: Any) -> Lowering:
+    """A function's result, or the first item of it where that is a tuple."""
     if isinstance(result, numba.types.BaseTuple):
-        return lambda result: result[0]
-    return lambda result: result
+        return result[0](result), lambda _, builder, __, args: builder.extract_value(args[0], 0)
+    return result(result), lambda _, __, ___, args: args[0]

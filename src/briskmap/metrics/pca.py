@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,11 +29,13 @@ class Projection:
         return scores
 
 
-def principal_axes(rows: Matrix, n_components: int, key: int, rounds: int) -> Projection:
-    """Fit to float32 rows. Components past the rank of the data are zero."""
+def principal_axes(
+    rows: Matrix, n_components: int, key: int, rounds: int, spare: int = 6
+) -> Projection:
+    """Fit to float32 rows. Axes past their rank are zero. `rounds` and `spare` buy accuracy."""
     n, d = rows.shape
     if sp.issparse(rows):
-        matrix: Matrix = sp.csr_array(rows)
+        matrix: Any = sp.csr_array(rows)
         transposed = sp.csr_array(matrix.T)
         mean = (np.bincount(matrix.indices, matrix.data, d) / n).astype(np.float32)
     else:
@@ -46,7 +49,7 @@ def principal_axes(rows: Matrix, n_components: int, key: int, rounds: int) -> Pr
         scores /= max(np.abs(scores).max(), np.float32(1e-30)) * n  # no overflow, same directions
         return product(transposed, scores)
 
-    basis = uniform(key, (d, round_up(n_components + 6)))
+    basis = uniform(key, (d, round_up(n_components + spare)))
     for _ in range(rounds):
         basis = orthonormal(covariance(basis))
     axes = ritz(basis, covariance)[1][:, :n_components]

@@ -39,5 +39,7 @@ def reduce(X: Matrix, n_components: int, key: int) -> tuple[Reduction, Array]:
     rows = space.prepare(X).rows
     size = max(100 * n_components, _FITTED_ENTRIES * n // (1 + X.size))
     some = space.proxy(rows[sample(derive(key, "rows"), n, size)])
-    reduction = Reduction(space, principal_axes(some, n_components, key, rounds=5), n_components)
+    reduction = Reduction(
+        space, principal_axes(some, n_components, key, rounds=6, spare=12), n_components
+    )
     return reduction, reduction.scores(rows)

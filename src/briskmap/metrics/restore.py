@@ -1,5 +1,7 @@
 """The way back from a metric's coordinates to the user's columns."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from briskmap.metrics import changes
@@ -7,7 +9,7 @@ from briskmap.metrics.space import Space
 from briskmap.runtime.arrays import Array
 from briskmap.values import Rows
 
-_UNDO = {
+_UNDO: dict[object, Callable[[Array], Array]] = {
     changes.root_unit: np.square,
     changes.softmax_root_unit: lambda x: np.log(np.maximum(x, 1e-38)),
 }

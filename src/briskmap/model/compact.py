@@ -1,4 +1,4 @@
-"""Dense rows as one byte a column: each is its cell's center plus a whole number of its own steps."""
+"""Dense rows as one byte a column: a cell's center plus whole numbers of the row's own step."""
 
 from functools import partial
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from briskmap.neighbors.cells import CELL_SIZE, partition
 from briskmap.neighbors.index import Index
-from briskmap.neighbors.scanner import Scanner
 from briskmap.runtime.arrays import Array, aligned, round_up, take_rows
 from briskmap.runtime.threads import over
 
@@ -15,11 +14,11 @@ _PIECE = 512
 
 def encode(index: Index, rows: Array) -> dict[str, Array]:
     n, width = len(rows), index.space.width
-    if isinstance(index.finder, Scanner):
-        cells = index.finder.cells
-    else:
+    if index.plan is None:
         cells = partition(partial(take_rows, rows), n, width, CELL_SIZE, key=0)
-    centers, homes = cells.panels.centers[:, :width], cells.homes
+        centers, homes = cells.panels.centers[:, :width], cells.homes
+    else:
+        centers, homes = index.plan.centers[:, :width], index.plan.homes
     codes, steps = np.empty((n, width), np.int8), np.empty((n, 1), np.float32)
 
     def encode_some(start: int, stop: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from briskmap.graph.build import fuzzy_graph
+from briskmap.graph.labels import classes_of_distinct, with_labels
 from briskmap.initialize.starts import Features, choose_start
 from briskmap.layout.levels import coarse_to_fine
 from briskmap.layout.optimize import balanced, optimize
@@ -27,13 +28,15 @@ from briskmap.neighbors.shortlist import Queries
 from briskmap.runtime.arrays import Array, padded
 from briskmap.runtime.progress import stage
 from briskmap.runtime.random import sample
-from briskmap.values import Graph, Matrix, take
+from briskmap.values import Graph, Matrix, keep
 
 _LANDMARKS = 128
 _LIFTED_AXES = 4
 
 
-def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None) -> Model:
+def fit_graph(
+    X: Matrix, options: Options, lists: tuple[Any, Any] | None, classes: Array | None
+) -> Model:
     """A model without a layout. `lists` are neighbors that the user found: indices, distances."""
     check_size(X, options)
     n, asked, reduction, index = X.shape[0], options.rows, None, None
@@ -52,7 +55,7 @@ def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None)
         first, kinds = distinct(hashes if merge else np.arange(n))
         k = max(1, min(options.search.k, len(first) - 1))
         if asked.metric != "precomputed":
-            index = Index(space, rows if len(first) == n else take(rows, first))
+            index = Index(space, keep(rows, first))
             del rows
     with stage("neighbors"):
         if lists is not None:
@@ -62,11 +65,15 @@ def fit_graph(X: Matrix, options: Options, lists: tuple[Any, Any] | None = None)
             neighbors = given.from_distances(X, first, first, queries, k, unit)
         else:
             index, neighbors = build_index(space, index.rows, replace(options.search, k=k))
+            index = index.dormant()
     with stage("graph"):
         if options.graph.disconnection_distance is None and index is not None:
             cut = replace(options.graph, disconnection_distance=space.cutoff(index.rows))
             options = replace(options, graph=cut)
         graph = fuzzy_graph(neighbors, options.graph)
+        if classes is not None and options.graph.target_weight is not None:
+            classes = classes_of_distinct(classes, kinds, len(first))
+            graph = with_labels(graph, classes, options.graph.target_weight)
     return Model(
         options, reduction, index, hashes[first], ranges[first], first, kinds, neighbors, graph
     )
@@ -87,7 +94,7 @@ def _features(model: Model, X: Matrix) -> Features | None:
 
 
 def fit_layout(
-    model: Model, X: Matrix, snapshots: Collection[int] = (), pins: Array | None = None
+    model: Model, X: Matrix, snapshots: Collection[int], pins: Array | None, classes: Array | None
 ) -> list[Array]:
     """The layouts of the distinct rows after each count of epochs in `snapshots`, then the last.
 
@@ -99,7 +106,11 @@ def fit_layout(
             options, start=replace(options.start, init=options.start.init[model.first])
         )
     features = _features(model, X)
-    layouts = free_layouts(model.graph, features, options, snapshots if pins is None else ())
+    if classes is not None:
+        classes = classes_of_distinct(classes, model.kinds, len(model.first))
+    layouts = free_layouts(
+        model.graph, features, options, snapshots if pins is None else (), classes
+    )
     if pins is not None:
         with stage("pins"):
             layouts = bend_to_pins(model, layouts[-1], pins, snapshots)
@@ -110,15 +121,21 @@ def fit_layout(
 
 
 def free_layouts(
-    graph: Graph, features: Features | None, options: Options, snapshots: Collection[int] = ()
+    graph: Graph,
+    features: Features | None,
+    options: Options,
+    snapshots: Collection[int] = (),
+    classes: Array | None = None,
 ) -> list[Array]:
     """The start and layout stages for any graph."""
     asked = options.start
+    if asked.n_components == 1 and isinstance(asked.init, str) and asked.init == "auto":
+        asked = replace(asked, init="spectral")  # along one principal axis, clusters overlap
     principal = features is not None and isinstance(asked.init, str) and asked.init == "auto"
     with stage("start"):
         if principal:
             asked = replace(asked, n_components=max(asked.n_components, _LIFTED_AXES))
-        start = balanced(choose_start(graph, features, asked), graph, options.layout)
+        start = balanced(choose_start(graph, features, asked, classes), graph, options.layout)
     with stage("layout"):
         if principal:
             return coarse_to_fine(graph, start, options.layout, snapshots)

@@ -1,7 +1,7 @@
 """A quick refusal of jobs that cannot fit in memory."""
 
+import numpy as np
 import psutil
-import scipy.sparse as sp
 
 from briskmap.model.model import Options
 from briskmap.values import Matrix
@@ -14,11 +14,11 @@ def bytes_needed(X: Matrix, options: Options) -> int:
     n, d = X.shape
     if options.rows.metric == "precomputed":
         rows = 0
-    elif sp.issparse(X):
+    elif not isinstance(X, np.ndarray):
         rows = 16 * X.nnz + 16 * d
     else:
         rows = n * d * (1 if options.rows.metric in ("bit_hamming", "bit_jaccard") else 4)
-    return rows + n * (40 * options.search.k + 20 * options.start.n_components)
+    return rows + n * (40 * min(n, options.search.k) + 20 * options.start.n_components)
 
 
 def check_size(X: Matrix, options: Options) -> None:

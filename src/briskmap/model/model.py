@@ -85,10 +85,15 @@ class Model:
 
     @cached_property
     def searchable(self) -> Index | None:
-        """The index. Where the user gave the neighbors, it gets its finder when first needed."""
-        if self.index is None or self.index.finder is not None:
-            return self.index
-        return search_index(self.index.space, self.index.rows, self.options.search)
+        """The index, with the finder that it is given only when new rows first need it."""
+        index = self.index
+        if index is None or index.finder is not None:
+            return index
+        if index.plan is None:
+            return search_index(index.space, index.rows, self.options.search)
+        return dataclasses.replace(
+            index, finder=index.plan.scanner(index.space, index.rows), plan=None
+        )
 
     @cached_property
     def radii(self) -> tuple[float, Array, float]:

@@ -21,7 +21,7 @@ _FOREIGN = 0.3  # a new cluster has less than this share of the ties to old rows
 
 
 def starts(grown: Model, settled: Array, trusted: Array) -> Array:
-    """All rows of `grown`, where the first lie as in `settled`, of which some are to be `trusted`."""
+    """Starts for all rows. The old ones are `settled`, and the `trusted` ones guide the new."""
     n_old, n, graph = len(settled), len(grown.first), grown.graph
     layout, reached, ties = _spread(graph[n_old:], settled, trusted)
     foreign = n_old + np.flatnonzero(~reached | (ties < _FOREIGN * n_old / n))

@@ -84,7 +84,7 @@ def score(model: Model, X: Matrix) -> Array:
     """Minus a row's mean distance to its neighbors, over a usual one.
 
     That is the geometric mean of the neighbors' own and the median of all rows. The first alone
-    would excuse noise that lands beside outliers, and the second alone all rows near a tight cluster.
+    would excuse noise beside outliers, and the second alone all rows near a tight cluster.
     """
     new, (floor, radii, median) = NewRows(model, X), model.radii
     indices, own = model.neighbors.indices[new.known], radii[new.known]

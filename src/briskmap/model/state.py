@@ -20,10 +20,9 @@ from briskmap.metrics.space import Space
 from briskmap.model import compact
 from briskmap.model.model import Model, Options, RowOptions
 from briskmap.neighbors.build import SearchOptions
-from briskmap.neighbors.cells import assemble
 from briskmap.neighbors.index import Index
 from briskmap.neighbors.postings import Postings
-from briskmap.neighbors.scanner import Scanner, coordinates_of
+from briskmap.neighbors.scanner import ScanPlan
 from briskmap.runtime.arrays import Array, round_up
 from briskmap.values import Neighbors, Rows, SparseRows
 
@@ -55,9 +54,11 @@ def describe(model: Model, small: bool = False) -> Tree:
         "projection": _fields(reduction.projection),
         "n_components": reduction.n_components,
     }
-    tree["index"] = model.index and _index_tree(model.index, small)
+    tree["index"] = model.index and _index_tree(model.index.dormant(), small)
     tree["neighbors"] = _fields(model.neighbors)
-    tree["graph"] = None if small else _csr_tree(model.graph)
+    tree["graph"] = (
+        None if small and model.options.graph.target_weight is None else _csr_tree(model.graph)
+    )
     return tree
 
 
@@ -72,15 +73,11 @@ def _index_tree(index: Index, small: bool) -> Tree:
         tree["dense"] = rows
     if isinstance(finder, Postings):
         tree["finder"] = {"kind": "postings"}
-    elif finder is not None:
-        cells = finder.cells
+    elif index.plan is not None:
         tree["finder"] = {
             "kind": "cells",
-            "centers": cells.panels.centers,
-            "homes": cells.homes,
-            "width": cells.width,
-            "sketch": _fields(finder.sketch),
-            **{name: getattr(finder, name) for name in ("probes", "reach", "wariness")},
+            **_fields(index.plan),
+            "sketch": _fields(index.plan.sketch),
         }
     return tree
 
@@ -88,7 +85,7 @@ def _index_tree(index: Index, small: bool) -> Tree:
 def _checked(
     array: Array, dtype: Any, shape: tuple[int | None, ...], within: range | None = None
 ) -> Array:
-    """The array, if it has this type and shape (None is any length) and no value outside a range."""
+    """The array, if it has this type and shape (None is any length) and stays `within`."""
     fits = len(shape) == array.ndim and all(
         wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
     )
@@ -100,7 +97,7 @@ def _checked(
         and not within.start <= array.min() <= array.max() < within.stop
     ):
         raise ValueError(f"an array has values outside {within}")
-    return np.require(array, requirements="CAW")
+    return np.require(array, requirements=["C", "A", "W"])
 
 
 def _csr(tree: Tree, dtype: Any, shape: tuple[int, int]) -> sp.csr_array:
@@ -147,9 +144,8 @@ def _index(tree: Tree, n: int) -> Index:
     sketch = _projection(found["sketch"], space, width) if space.sparse else None
     centers = _checked(found["centers"], np.float32, (None, round_up(width)))
     homes = _checked(found["homes"], np.int32, (n,), range(len(centers)))
-    cells = assemble(coordinates_of(space, index.rows, sketch), width, centers, homes)
     tuning = max(1, found["probes"]), found["reach"], found["wariness"]
-    return replace(index, finder=Scanner(space, cells, sketch, *tuning))
+    return replace(index, plan=ScanPlan(centers, homes, width, sketch, *tuning))
 
 
 def rebuild(tree: Tree) -> Model:

@@ -23,6 +23,8 @@ _STIFFNESS = 0.3  # of the spring that keeps an old row where it was
 
 def update(model: Model, X: Matrix) -> Model:
     """A new model of the old rows and then those of X. The old model is left as it is."""
+    if model.options.graph.target_weight is not None:
+        raise ValueError("A model that was fitted with labels cannot be updated. Fit it again.")
     with stage("rows"):
         rows, hashes, ranges = prepare(model, X)
         index, n_old, kinds = model.searchable, len(model.first), model.find(hashes)

@@ -8,6 +8,7 @@ from briskmap.metrics.space import Space
 from briskmap.neighbors import descent
 from briskmap.neighbors.exact import offer_all, recall
 from briskmap.neighbors.index import LEAST_KEPT, MOST_ROUNDS, Index
+from briskmap.neighbors.mutual import reciprocate
 from briskmap.neighbors.postings import Postings
 from briskmap.neighbors.scanner import Scanner
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist
@@ -113,6 +114,8 @@ def _refine(index: Index, found: Found, checked: _Sample, order: Array) -> tuple
     n, earlier = len(order), np.empty((len(order), 0), np.int32)
     enough, before = _enough(index, found[0].shape[1]), -1.0
     for done in range(MOST_ROUNDS):
+        if not callable(index.space.name):  # a user's function need not be symmetric
+            reciprocate(found)
         reached = recall(checked.true[1], found[1][checked.queries.numbers])
         log.debug("recall on a sample after %d rounds of descent: %.3f", done, reached)
         if reached >= enough or reached - before < 0.005:

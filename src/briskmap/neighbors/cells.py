@@ -51,7 +51,7 @@ class Cells:
     def wary(self, share: float) -> "Cells":
         """The same cells, whose distances count this share of their squared radii too.
 
-        In many dimensions the rows of a diffuse cell are far from a query even if its center is near.
+        In many dimensions a diffuse cell's rows are far from a query even if its center is near.
         """
         if self.directory is None or not share:
             return self
@@ -78,7 +78,7 @@ class Cells:
     ) -> None:
         """Fill `shortlist` from each query's `own` cell and from the `near` cells within `reach`.
 
-        `rank` is that of the last neighbor wanted. `exact` measures what the codes cannot tell apart.
+        `rank` is that of the last neighbor wanted. `exact` measures what codes cannot tell apart.
         """
         cells, rank = near[0], rank % shortlist.size
         steps = scan(self.panels, block, np.arange(len(block)), own, shortlist)
@@ -104,7 +104,7 @@ def gaps(to_centers: Array, radii: Array) -> Array:
     """How unlikely each of a query's nearest cells is to hold a neighbor, from squared distances.
 
     It is the cell's extra distance over the neighborhood's size, times the root of its rank. For
-    the same recall that scans a quarter fewer rows than the rank alone, and half of the first alone.
+    the same recall that scans about a quarter fewer rows than the rank alone does.
     """
     ranks = np.sqrt(np.arange(to_centers.shape[1], dtype=np.float32))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -146,19 +146,39 @@ def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array)
     return Cells(pack(coordinates, width, centers, homes), width, homes, directory)
 
 
-def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key: int) -> Cells:
-    """Split n rows into cells of about `cell_size`, by a few rounds of k-means on a sample."""
-    n_cells = -(-n // cell_size)
-    some = coordinates(sample(derive(key, "training"), n, _SAMPLED_PER_CELL * n_cells))
-    centers = take_rows(some, sample(derive(key, "centers"), len(some), n_cells))
+def _k_means(coordinates: Coordinates, n: int, width: int, n_cells: int, key: int) -> Array:
+    """Centers after a few rounds on a sample."""
+    chosen = sample(derive(key, "training"), n, _SAMPLED_PER_CELL * n_cells)
+
+    def some(numbers: Array) -> Array:
+        return coordinates(chosen[numbers])
+
+    def move(start: int, stop: int, members: Array, starts: Array) -> None:
+        """Move these cells' centers to the means of their members."""
+        bounds = starts[start : stop + 1]
+        sizes, block = np.diff(bounds), some(members[bounds[0] : bounds[-1]])
+        shares = (1 / np.repeat(sizes, sizes)).astype(np.float32)
+        means = product(
+            sp.csr_array(
+                (shares, np.arange(len(block)), bounds - bounds[0]), (len(sizes), len(block))
+            ),
+            block,
+        )
+        centers[start:stop][sizes > 0] = means[sizes > 0]
+
+    centers = some(sample(derive(key, "centers"), len(chosen), n_cells))
     for _ in range(_ITERATIONS):
-        homes = _assign(partial(take_rows, some), len(some), centers, _directory(centers, width))
+        homes = _assign(some, len(chosen), centers, _directory(centers, width))
         _halve_largest(some, homes, n_cells)
-        sizes = np.bincount(homes, minlength=n_cells + 1)[:-1]
-        members = grouped(homes)[: sizes.sum()]
-        shares = (1 / sizes[homes[members]]).astype(np.float32), members, offsets(sizes)
-        means = product(sp.csr_array(shares, (n_cells, len(some))), some)
-        centers[sizes > 0] = means[sizes > 0]
+        starts = offsets(np.bincount(homes, minlength=n_cells + 1))
+        over(n_cells, 1 + (1 << 14) // width, move, grouped(homes), starts)
+    return centers
+
+
+def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key: int) -> Cells:
+    """Split n rows into cells of about `cell_size`."""
+    n_cells = -(-n // cell_size)
+    centers = _k_means(coordinates, n, width, n_cells, key)
     directory = _directory(centers, width)
     homes = _assign(coordinates, n, centers, directory)
     tour = _tour(_nearest(directory, centers, centers, min(16, n_cells))[0])
@@ -168,7 +188,7 @@ def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key:
     return assemble(coordinates, width, take_rows(centers, tour), renumbered[homes])
 
 
-def _halve_largest(some: Array, homes: Array, n_cells: int) -> None:
+def _halve_largest(some: Coordinates, homes: Array, n_cells: int) -> None:
     """Hand half of each crowded cell to one of the emptiest, whose own rows go to `n_cells`.
 
     In many dimensions the mean of a diffuse cell is near every row, so it would only grow.
@@ -179,7 +199,8 @@ def _halve_largest(some: Array, homes: Array, n_cells: int) -> None:
         if sizes[large] < 2 * _SAMPLED_PER_CELL or sizes[small] > _SAMPLED_PER_CELL // 4:
             return
         rows = members[starts[large] : starts[large + 1]]
-        along = (some[rows] * (some[rows[0]] - some[rows[-1]])).sum(axis=1, dtype=np.float64)
+        block = some(rows)
+        along = (block * (block[0] - block[-1])).sum(axis=1, dtype=np.float64)
         homes[members[starts[small] : starts[small + 1]]] = n_cells
         homes[rows[np.argsort(along, kind="stable")[: len(rows) // 2]]] = small
 

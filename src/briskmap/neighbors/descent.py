@@ -11,6 +11,7 @@ from briskmap.metrics.measure import Measure
 from briskmap.neighbors.shortlist import Shortlist
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.jit import kernel
+from briskmap.runtime.threads import stop_if_failed
 
 WIDTH = 24
 """The most neighbors of a row that become links, and the most links back to it."""
@@ -94,6 +95,7 @@ def explore(shortlist: Shortlist, own: Array, links: Array, measure: Measure) ->
     most = own.shape[1] * (links.shape[1] + 1) + 1
     out = np.empty((min(len(own), 128), most), np.int32)
     for start in range(0, len(own), len(out)):
+        stop_if_failed()
         which = np.arange(start, min(len(own), start + len(out)))
         rows = out[: len(which)]
         _two_hops(own[which], links, known[which], seen, rows)

@@ -5,6 +5,7 @@ import numpy as np
 from briskmap.metrics.measure import Measure
 from briskmap.neighbors.shortlist import Shortlist
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.threads import stop_if_failed
 
 _PAIRS = 1 << 16  # measured at a time, so that the rows stay in the cache for all the queries
 
@@ -14,6 +15,7 @@ def offer_all(shortlist: Shortlist, measure: Measure, n: int, which: Array | Non
     heads = shortlist.queries.numbers if which is None else shortlist.queries.numbers[which]
     step = max(64, _PAIRS // max(1, len(heads)))
     for start in range(0, n, step):
+        stop_if_failed()
         rows = np.arange(start, min(n, start + step), dtype=np.int32)[None]
         shortlist.offer(rows, measure(heads, rows), which)
 

@@ -33,7 +33,7 @@ def check_distances(D: Matrix, unit: float, infinite: bool) -> Array:
     hashes = np.empty(D.shape[0], np.int64)
 
     def check(start: int, stop: int) -> None:
-        some = D[start:stop]
+        some: Any = D[start:stop]
         block = as_block(some)
         bad = ~(block.values >= 0) if infinite else ~np.isfinite(block.values) | (block.values < 0)
         if bad.any():
@@ -70,7 +70,7 @@ def from_distances(
         shortlist.offer(listed, distances)
         return shortlist
 
-    longest = np.diff(D.indptr).max() if sp.issparse(D) else D.shape[1]
+    longest = D.shape[1] if isinstance(D, np.ndarray) else np.diff(D.indptr).max()
     return Neighbors(*search_in_pieces(queries, k, search, 1 + _ENTRIES // (1 + longest)), unit)
 
 

@@ -1,7 +1,7 @@
 """The one search that fitting and placing new rows share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from briskmap.metrics.space import Space
 from briskmap.neighbors import descent
 from briskmap.neighbors.exact import offer_all
 from briskmap.neighbors.postings import Postings
-from briskmap.neighbors.scanner import Scanner
+from briskmap.neighbors.scanner import Scanner, ScanPlan
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist, search_in_pieces
 from briskmap.runtime.arrays import Array
 from briskmap.values import Neighbors, Rows
@@ -28,6 +28,13 @@ class Index:
     """What proposes candidates. Without one, every row is a candidate."""
     links: Array | None = None
     """Each row's links, where candidates need refining by descent."""
+    plan: ScanPlan | None = None
+    """What a dormant index has in place of its scanner."""
+
+    def dormant(self) -> "Index":
+        if not isinstance(self.finder, Scanner):
+            return self
+        return replace(self, finder=None, plan=self.finder.plan())
 
     def query(self, rows: Rows, salts: Array, k: int) -> Neighbors:
         """The k nearest indexed rows to each of `rows`. A query's salt breaks its ties."""

@@ -158,11 +158,14 @@ def _scan(
                 while hits:
                     hit = np.uint64(lowest_bit(hits))
                     hits &= hits - 1
-                    q = np.uint64(pair) + hit // np.uint64(PANEL)
-                    query, row = np.uint64(visitors[q]), panels.members[p, hit % np.uint64(PANEL)]
+                    visitor = np.uint64(pair) + hit // np.uint64(PANEL)
+                    query, row = (
+                        np.uint64(visitors[visitor]),
+                        panels.members[p, hit % np.uint64(PANEL)],
+                    )
                     if row != selves[query]:
                         insert(keys, query, key_of(abs(scores[hit]), row, salts[query]))
-                        limits[q] = distance_of(keys[query, size - 1])
+                        limits[visitor] = distance_of(keys[query, size - 1])
 
 
 def scan(panels: Panels, block: Array, queries: Array, cells: Array, shortlist: Shortlist) -> Array:

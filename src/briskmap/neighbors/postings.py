@@ -12,7 +12,7 @@ from briskmap.neighbors.shortlist import Queries, Shortlist, distance_of, insert
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.jit import kernel
 from briskmap.runtime.linalg import parts
-from briskmap.values import Rows
+from briskmap.values import Rows, SparseRows
 
 _BUDGET = 1 << 15  # postings that a query may read
 
@@ -77,7 +77,8 @@ class Postings:
         owners = np.repeat(np.arange(n), np.diff(matrix.indptr))
         norms = np.bincount(owners, np.square(matrix.data, dtype=np.float64), n).astype(np.float32)
         within_budget = np.mean(np.bincount(owners, lengths[matrix.indices], n) <= _BUDGET) > 0.99
-        faithful = bool(space.euclidean and within_budget and not np.any(rows.fill))
+        unfilled = isinstance(rows, SparseRows) and not rows.fill.any()
+        faithful = bool(space.euclidean and within_budget and unfilled)
         shortest = np.argsort(norms, kind="stable").astype(np.int32)
         return cls(space, (starts, members, values), norms, shortest, faithful)
 
@@ -103,7 +104,7 @@ class Postings:
         """The `count` shortest rows. Among rows of one length, each query takes its own."""
         count = min(count, len(self.shortest))
         edge = self.norms[self.shortest[count - 1]]
-        bounds = np.float32([edge * (1 - 1e-5), edge * (1 + 1e-5)])
+        bounds = np.array([edge * (1 - 1e-5), edge * (1 + 1e-5)], np.float32)
         shorter = np.searchsorted(self.norms, bounds[0], "left", self.shortest)
         tied = np.searchsorted(self.norms, bounds[1], "right", self.shortest) - shorter
         places = np.tile(np.arange(count), (len(queries), 1))

@@ -20,16 +20,37 @@ from briskmap.values import Rows, take
 _SKETCH = 122  # principal components that stand in for sparse rows
 _MOST_CELLS = 192
 _WARINESS = (0.0, 0.35, 0.65)
-_PRICE = 1.3e-7  # the recall that a unit of cost must bring
-_BUDGET = 4e5  # the most that a query may cost
-_AMPLE = 0.991  # more recall than this hardly changes the layout, so it counts for little
-_DESCENT = 40_000  # scanned rows that cost as much as descent does to find all missing neighbors
+_PRICE = 3.5e-7  # the recall that a unit of cost must bring
+_BUDGET = 3.2e5  # the most that a query may cost
+_WORTH = (0, 0.85, 0.975, 0.99, 1), (-2.55, 0.85, 0.975, 1.005, 1.007)
+"""What a recall is worth. A poor one costs extra, 0.99 is worth a push, and more is not."""
+_WIDER = 1.3  # how much farther a new row looks, since no row finds it in turn
+_DESCENT = 15_000  # scanned rows that cost as much as descent does to find all missing neighbors
 
 
 def coordinates_of(space: Space, rows: Rows, sketch: Projection | None) -> Coordinates:
     if sketch is None:
         return lambda numbers: space.proxy(take(rows, numbers))
     return lambda numbers: sketch(space.proxy(take(rows, numbers)))
+
+
+@dataclass(frozen=True)
+class ScanPlan:
+    """A scanner without its codes, which take much memory and are quick to make again."""
+
+    centers: Array
+    homes: Array
+    width: int
+    sketch: Projection | None
+    probes: int
+    reach: float
+    wariness: float
+
+    def scanner(self, space: Space, rows: Rows) -> "Scanner":
+        cells = assemble(
+            coordinates_of(space, rows, self.sketch), self.width, self.centers, self.homes
+        )
+        return Scanner(space, cells, self.sketch, self.probes, self.reach, self.wariness)
 
 
 @dataclass(frozen=True)
@@ -55,8 +76,12 @@ class Scanner:
             space, partition(coordinates, len(rows), width, max(CELL_SIZE, 3 * k), key), sketch
         )
 
+    def plan(self) -> ScanPlan:
+        cells, tuning = self.cells, (self.probes, self.reach, self.wariness)
+        return ScanPlan(cells.panels.centers, cells.homes, cells.width, self.sketch, *tuning)
+
     def extended(self, rows: Rows, n_old: int) -> Self | None:
-        """The same cells with the rows from `n_old` on added, or None if they have outgrown them."""
+        """The same cells with the rows from `n_old` on added, or None if that overfills them."""
         coordinates, old = coordinates_of(self.space, rows, self.sketch), self.cells
         added = old.assign(lambda numbers: coordinates(numbers + n_old), len(rows) - n_old)
         homes = np.concatenate([old.homes, added])
@@ -88,12 +113,14 @@ class Scanner:
     def propose(self, rows: Rows, queries: Queries, k: int, exact: Measure) -> Array:
         block = coordinates_of(self.space, rows, self.sketch)(queries.numbers)
         shortlist = Shortlist(queries, k + 2 + k // 16 if self.faithful else 2 * k + 20)
-        near = self._ranking.near(block, self.probes)
-        if queries.selves[0] >= 0:
+        member = queries.selves[0] >= 0
+        wider = 1 if member else _WIDER
+        near = self._ranking.near(block, int(self.probes * wider))
+        if member:
             own = self.cells.homes[queries.selves]
         else:
             own = (self.cells.near(block, 1) if self.wariness else near)[0][:, 0]
-        self.cells.visit(block, shortlist, own, near, exact, self.reach, rank=k - 1)
+        self.cells.visit(block, shortlist, own, near, exact, self.reach * wider, rank=k - 1)
         return shortlist.read()[0]
 
     def propose_from_all(self, rows: Rows, queries: Queries, k: int, exact: Measure) -> Array:
@@ -133,7 +160,7 @@ class Scanner:
             hits = np.bincount(buckets[away], np.take_along_axis(found, cells, 1)[away], 1)
             spent = np.bincount(buckets[away], costs[cells[away]], 1).cumsum()
             recalls = (at_home + hits.cumsum()) / true.size
-            gains = np.minimum(recalls, _AMPLE + (recalls - _AMPLE) / 12) - _PRICE * spent
+            gains = np.interp(recalls, *_WORTH) - _PRICE * spent
             last = int(np.where(spent <= max(_BUDGET, spent[0]), gains, -np.inf).argmax())
             visited = np.sort((buckets <= last).sum(axis=1))
             outcomes[start] = (

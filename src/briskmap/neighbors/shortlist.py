@@ -1,8 +1,8 @@
 """The best candidates so far for each of a batch of queries.
 
-A candidate is one int64 key: its distance's bits, then its row number scrambled by the query's salt.
-Keys are totally ordered, so the result does not depend on the order of offers, and each query
-breaks ties its own way instead of favoring early rows.
+A candidate is one int64 key: its distance's bits, then its row number scrambled by the query's
+salt. Keys are totally ordered, so the result does not depend on the order of offers, and each
+query breaks ties its own way instead of favoring early rows.
 """
 
 from collections.abc import Callable

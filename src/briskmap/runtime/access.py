@@ -92,21 +92,30 @@ def _join(builder: Any, parts: list[Any]) -> Any:
     return parts[0]
 
 
+def _transpose_quads(builder: Any, four: list[Any]) -> list[Any]:
+    """Transpose each 4 × 4 square across four vectors, by shuffles that every CPU has."""
+
+    def both(picks: tuple[int, ...], left: Any, right: Any) -> list[Any]:
+        lanes = [quad + pick for quad in range(0, LANES, 4) for pick in picks]
+        return [shuffle(builder, left, (lane + half for lane in lanes), right) for half in (0, 2)]
+
+    (a, b), (c, d) = (both((0, LANES, 1, LANES + 1), *pair) for pair in (four[:2], four[2:]))
+    return both((0, 1, LANES, LANES + 1), a, c) + both((0, 1, LANES, LANES + 1), b, d)
+
+
 def _transposed(builder: Any, rows: list[Any], depth: int) -> Any:
     """Read 16 points from their addresses into one layer for each coordinate."""
-    group, found = min(point_width(depth), 4), []
-    for first in range(0, depth, group):
-        if group == 2:  # as doubles, since LLVM would split a pair of floats into two loads
-            pairs = ir.VectorType(ir.DoubleType(), LANES)(None)
-            for lane, row in enumerate(rows):
-                pair = builder.load(offset(builder, row, 0, ir.DoubleType()), align=4)
-                pairs = builder.insert_element(pairs, pair, I32(lane))
-            joined = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * LANES))
-        else:
-            kind = ir.VectorType(ir.FloatType(), group)
-            parts = [builder.load(offset(builder, row, first, kind), align=4) for row in rows]
-            joined = _join(builder, parts)
-        found += [shuffle(builder, joined, range(i, group * LANES, group)) for i in range(group)]
+    found, quad = [], ir.VectorType(ir.FloatType(), 4)
+    if depth <= 2:  # as doubles, since LLVM would split a pair of floats into two loads
+        pairs = ir.VectorType(ir.DoubleType(), LANES)(None)
+        for lane, row in enumerate(rows):
+            pair = builder.load(offset(builder, row, 0, ir.DoubleType()), align=4)
+            pairs = builder.insert_element(pairs, pair, I32(lane))
+        joined = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * LANES))
+        found = [shuffle(builder, joined, range(axis, 2 * LANES, 2)) for axis in (0, 1)]
+    while len(found) < depth:
+        quads = [builder.load(offset(builder, row, len(found), quad), align=4) for row in rows]
+        found += _transpose_quads(builder, [_join(builder, quads[i::4]) for i in range(4)])
     return cgutils.pack_array(builder, found[:depth])
 
 
@@ -156,20 +165,22 @@ def repeat_point(_: Any, points: Any, index: Any, like: Any) -> Lowering:
 def store_points(_: Any, points: Any, index: Any, vector: Any) -> Lowering:
     """Write 16 consecutive points."""
     width = point_width(vector.depth)
-    group = min(width, 4)
 
     def generate(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> None:
         first = address(context, builder, signature, values)
         columns = cgutils.unpack_tuple(builder, values[2])
         columns += [columns[0].type(None)] * (width - vector.depth)
-        run = LANES if width == group else 1  # points whose groups lie end to end
-        for column in range(0, width, group):
-            joined = _join(builder, columns[column : column + group])
-            for lane in range(0, LANES, run):
-                picks = (i * LANES + j for j in range(lane, lane + run) for i in range(group))
-                part = shuffle(builder, joined, picks)
+        if width == 2:
+            picks = (axis * LANES + lane for lane in range(LANES) for axis in (0, 1))
+            pairs = shuffle(builder, columns[0], picks, columns[1])
+            builder.store(pairs, offset(builder, first, 0, pairs.type), align=4)
+            return
+        for column in range(0, width, 4):
+            four = _transpose_quads(builder, columns[column : column + 4])
+            for lane in range(LANES):
+                quad = shuffle(builder, four[lane % 4], range(lane // 4 * 4, lane // 4 * 4 + 4))
                 builder.store(
-                    part, offset(builder, first, lane * width + column, part.type), align=4
+                    quad, offset(builder, first, lane * width + column, quad.type), align=4
                 )
 
     return types.void(points, index, vector), generate

@@ -49,10 +49,12 @@ class KernelCache(NullCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            payload = pickle.loads(self._path(sig, target_context).read_bytes())
+            content = self._path(sig, target_context).read_bytes()
+            payload = pickle.loads(content)
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        rtsys.initialize(target_context)
+        if b"NRT_" in content:  # Numba's runtime takes a while to start, and few kernels call it
+            rtsys.initialize(target_context)
         return CompileResult._rebuild(target_context, *payload)
 
     def save_overload(self, sig: Any, cres: Any) -> None:

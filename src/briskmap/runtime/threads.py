@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from threading import Event
 from typing import Any
 
 from joblib import cpu_count
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
+_failed: ContextVar[Event | None] = ContextVar("failed", default=None)
 _cores = cache(cpu_count)
 
 
@@ -39,28 +41,42 @@ def thread_count() -> int:
     return _threads.get()
 
 
+class _Abandoned(Exception):
+    """Another piece of this job failed, and its error is the one to report."""
+
+
+def stop_if_failed() -> None:
+    """For a long piece of work to call now and then, so that an error or Ctrl-C ends it soon."""
+    if (failed := _failed.get()) is not None and failed.is_set():
+        raise _Abandoned
+
+
 def over(count: int, step: int, work: Callable[..., object], *args: Any) -> None:
     """Call `work(start, stop, *args)` on pieces of `range(count)`, each `step` long.
 
-    No piece may write what another reads. An error or Ctrl-C ends the job after the running pieces.
+    No piece may write what another reads.
     """
     if count <= step:
         work(0, count, *args)
         return
     starts = iter(range(0, count, step))
-    failed = False
+    failed = _failed.get() or Event()
 
     def drain() -> None:
-        nonlocal failed
+        token = _failed.set(failed)
         try:
             with using(1):
                 for start in starts:
-                    if failed:
-                        return
+                    stop_if_failed()
                     work(start, min(start + step, count), *args)
+        except _Abandoned:
+            if token.old_value is failed:
+                raise
         except BaseException:
-            failed = True
+            failed.set()
             raise
+        finally:
+            _failed.reset(token)
 
     n_helpers = min(thread_count(), -(-count // step)) - 1
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(n_helpers)]
