@@ -79,16 +79,17 @@ def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
     """Coordinates for each pinned row and NaN for the others, or None if no row is pinned."""
     if pinned is None:
         return None
+    shape = n, n_components
     if isinstance(pinned, Mapping):
-        pins = np.full((n, n_components), np.nan)
+        pins = np.full(shape, np.nan)
         for row, place in pinned.items():
             if not isinstance(row, Integral) or not 0 <= int(row) < n:
                 raise ValueError(f"pinned names row {row!r}, but X has rows 0 to {n - 1}.")
             if np.size(place) != n_components:
                 raise ValueError(f"pinned[{row}] must be {n_components} coordinates, not {place}.")
             pins[int(row)] = place
-    elif (pins := np.array(pinned, np.float64)).shape != (n, n_components):
-        raise ValueError(f"pinned must be a dict or of shape {n, n_components}, not {pins.shape}.")
+    elif (pins := np.array(pinned, np.float64)).shape != shape:
+        raise ValueError(f"pinned must be a dict or of shape {shape}, not {pins.shape}.")
     free = np.isnan(pins).all(axis=1)
     if (bad := ~free & ~(np.abs(pins) <= _FARTHEST_PIN).all(axis=1)).any():
         raise ValueError(

@@ -35,7 +35,9 @@ def principal_scores(features: Features, n: int, n_components: int, key: int) ->
         spans = np.abs(some - np.median(some[:: 1 + len(some) // 16], axis=0)).max(axis=1)
         some = some[spans <= _FENCE * np.sort(spans)[len(spans) * 9 // 10]]
     else:
-        some = features(sample(derive(key, "rows"), n, 20_000))
+        some = features(
+            sample(derive(key, "rows"), n, 1536 * max(1, min(12, (1 << 20) // (1 + some.nnz))))
+        )
     projection = principal_axes(some, n_components, derive(key, "axes"), rounds=3)
     scores = np.empty((n, n_components), np.float32)
 

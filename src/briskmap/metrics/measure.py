@@ -1,7 +1,8 @@
 """Kernels that apply a formula to pairs of dense or sparse rows.
 
 Every search asks the same question: for each `heads[i]` among the queries, how far are the rows
-`tails[i]`? One row of tails serves all heads. A negative tail ends its list.
+`tails[i]`? One row of tails serves all heads. A negative tail ends its list;
+in a shared list, all later tails are negative too.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from briskmap.values import Rows, SparseRows
 type Measure = Callable[[Array, Array], Array]
 """From heads and tails to the formula's value for each pair."""
 
+_CACHED = 5000  # values of shared rows that stay in the first cache while all heads pass
+
 
 def _compiled(function: Compiled, formula: Formula) -> Compiled:
     if formula.name:
@@ -39,16 +42,18 @@ def _dense(formula: Formula) -> Compiled:
     def measure(
         queries: Array, rows: Array, heads: Array, tails: Array, n: int, p: float, out: Array
     ) -> None:
-        width, last = rows.shape[1], tails.shape[1] - 1
-        for i in range(len(heads)):
-            x, listed = queries[heads[i]], tails[min(i, len(tails) - 1)]
-            for slot in range(len(listed)):
-                if listed[slot] < 0:
-                    break
-                if ahead and len(tails) > 1:
-                    for at in range(0, min(width, 8 * LANES), LANES):
-                        prefetch(rows, (listed[min(slot + ahead, last)], at))
-                out[i, slot] = distance(x, rows[np.uint32(listed[slot])], width, n, p)
+        width, count, shared = rows.shape[1], tails.shape[1], len(tails) == 1
+        step = 1 + _CACHED // width if shared and len(heads) > 1 else max(1, count)
+        for first in range(0, count, step):
+            for i in range(len(heads)):
+                x, listed = queries[heads[i]], tails[0 if shared else i]
+                for slot in range(first, min(first + step, count)):
+                    if listed[slot] < 0:
+                        break
+                    if ahead and not shared:
+                        for at in range(0, min(width, 8 * LANES), LANES):
+                            prefetch(rows, (listed[min(slot + ahead, count - 1)], at))
+                    out[i, slot] = distance(x, rows[np.uint32(listed[slot])], width, n, p)
 
     return _compiled(measure, formula)
 

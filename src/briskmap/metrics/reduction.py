@@ -10,7 +10,7 @@ from briskmap.runtime.arrays import Array
 from briskmap.runtime.random import derive, sample
 from briskmap.values import Matrix, Rows
 
-_FITTED_ENTRIES = 1 << 24
+_FITTED_ENTRIES = 1 << 23
 
 
 @dataclass(frozen=True)
