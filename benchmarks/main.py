@@ -97,31 +97,39 @@ def fits(names, repeats, picture):
 def cpus(repeats):
     """Fashion on one thread, and compiled for AVX2 alone."""
     header("Fashion", "Seconds", "Times the first", "Same bits")
-    results = {
-        name: jobs.run(jobs.fit, OURS, "fashion", parameters, repeats, [], **variables)
-        for name, parameters, variables in (
-            ("two threads", {"n_jobs": 2}, {}),
-            ("one thread", {"n_jobs": 1}, {}),
-            ("two threads, AVX2 alone", {"n_jobs": 2}, AVX2),
-        )
+    settings = {
+        "two threads": ({"n_jobs": 2}, {}),
+        "one thread": ({"n_jobs": 1}, {}),
+        "two threads, AVX2 alone": ({"n_jobs": 2}, AVX2),
     }
-    first = results["two threads"]
-    for name, result in results.items():
-        seconds = np.median(result["seconds"])
-        same = np.array_equal(result["layouts"], first["layouts"])
-        line(name, seconds, seconds / np.median(first["seconds"]), "yes" if same else "no")
+    seconds, layouts = {name: [] for name in settings}, {}
+    for _ in range(3):  # in turns, since a shared machine's speed drifts
+        for name, (parameters, variables) in settings.items():
+            result = jobs.run(jobs.fit, OURS, "fashion", parameters, repeats, [], **variables)
+            seconds[name] += result["seconds"]
+            layouts[name] = result["layouts"]
+    for name in settings:
+        ratio = np.median(seconds[name]) / np.median(seconds["two threads"])
+        same = np.array_equal(layouts[name], layouts["two threads"])
+        line(name, np.median(seconds[name]), ratio, "yes" if same else "no")
 
 
 def detail(repeats):
-    header("Case", "detail", "Seconds", *list(TOLERANCES)[:4])
+    header("Case", "Layout", "Seconds", *list(TOLERANCES)[:4])
     for name in "fashion", "glosses":
         data, parameters = FITS[name]
         truth = Truth(*datasets.load(data), parameters.get("metric", "euclidean"))
-        for value in 0, 0.2, 0.5, 1:
-            given = parameters | {"detail": value}
-            result = jobs.run(jobs.fit, OURS, data, given, repeats, truth.rows)
+        results = {
+            f"detail={value}": jobs.run(
+                jobs.fit, OURS, data, parameters | {"detail": value}, repeats, truth.rows
+            )
+            for value in (0, 0.2, 0.5, 1)
+        }
+        for layout, result in (
+            results | {"openTSNE": jobs.run(jobs.tsne, data, parameters)}
+        ).items():
             measures = list(scores(truth, result).values())[:4]
-            line(name, value, np.median(result["seconds"]), *(f"{m:.3f}" for m in measures))
+            line(name, layout, np.median(result["seconds"]), *(f"{m:.3f}" for m in measures))
 
 
 def startup(repeats):

@@ -73,6 +73,9 @@ HARD = {
             for n, scale in ((6000, 1e-3), (60, 1), (2000, 1e3))
         ]
     ),
+    "a tiny cluster at the origin": lambda: np.r_[
+        rng.normal(size=(7000, 6)) + 5000, rng.normal(size=(1000, 6)) * 1e-5
+    ].astype(np.float32),
     "cells of cells": lambda: blobs(290_000, 8)[0],
 }
 

@@ -1,7 +1,6 @@
 """The subcommands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -78,9 +77,7 @@ def demo(output: Path) -> None:
     from sklearn.datasets import load_digits
 
     X, labels = load_digits(return_X_y=True)
-    started = time.perf_counter()
-    embedding = briskmap.UMAP(random_state=0).fit_transform(X)
-    seconds = time.perf_counter() - started
+    embedding = briskmap.UMAP(random_state=0, verbose=sys.stderr.isatty()).fit_transform(X)
     with _plain_errors():
         draw(embedding, labels, [str(digit) for digit in range(10)], "Handwritten digits", output)
-    click.echo(f"Embedded {len(X):,} digits in {seconds:.2f} s and wrote {output}")
+    click.echo(f"Embedded {len(X):,} digits and wrote {output}")

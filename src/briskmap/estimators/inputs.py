@@ -93,8 +93,8 @@ def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
     free = np.isnan(pins).all(axis=1)
     if (bad := ~free & ~(np.abs(pins) <= _FARTHEST_PIN).all(axis=1)).any():
         raise ValueError(
-            f"Row {bad.argmax()} is pinned to {pins[bad.argmax()]}. Its coordinates must be all NaN "
-            f"or all within ±{_FARTHEST_PIN:,}."
+            f"Row {bad.argmax()} is pinned to {pins[bad.argmax()]}. Its coordinates must be "
+            f"all NaN or all within ±{_FARTHEST_PIN:,}."
         )
     return None if free.all() else pins
 

@@ -86,5 +86,5 @@ def memberships(distances: Array, local_connectivity: float = 1) -> Memberships:
         weights[start:stop] = out[:, :m].T
         sigma[start:stop] = sizes * (_LOG2_E / np.maximum(bounds[1, :m], 1e-6))
 
-    over(n, 1 + (1 << 16) // k, solve_some)
+    over(n, 1 + (1 << 17) // k, solve_some)
     return Memberships(weights, rho, sigma)

@@ -49,7 +49,7 @@ class Schedule:
 
 def _rate(n: int, detail: float) -> float:
     """From classic UMAP's balance at detail 0 to t-SNE's, which grows with n, at detail 1."""
-    rates = np.log([_CLASSIC_RATE, _DEFAULT_RATE, max(50, n / 100)])
+    rates = np.log([_CLASSIC_RATE, _DEFAULT_RATE, max(50, n / 70)])
     return float(np.exp(np.interp(detail, [0, DEFAULT_DETAIL, 1], rates)))
 
 

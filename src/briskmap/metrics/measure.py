@@ -107,16 +107,18 @@ def _sparse(formula: Formula) -> Compiled:
 def measurer(formula: Formula, queries: Rows, rows: Rows, n_features: int, p: float) -> Measure:
     """Bind a formula to two sets of rows of one kind. Any thread may call the result."""
     if isinstance(queries, SparseRows) and isinstance(rows, SparseRows):
+        compiled, dtype = _sparse(formula), rows.fill.dtype
         operands = [(*parts(side.matrix), side.fill) for side in (queries, rows)]
 
         def run(heads: Array, tails: Array, out: Array) -> None:
-            x, y = aligned((2, round_up(n_features) + 2 * LANES), rows.fill.dtype)
+            x, y = aligned((2, round_up(n_features) + 2 * LANES), dtype, zeros=False)
             scratch = np.zeros(n_features, np.int32), x, y, out
-            _sparse(formula)(*operands, heads, tails, n_features, float(p), scratch)
+            compiled(*operands, heads, tails, n_features, float(p), scratch)
     else:
+        compiled = _dense(formula)
 
         def run(heads: Array, tails: Array, out: Array) -> None:
-            _dense(formula)(queries, rows, heads, tails, n_features, float(p), out)
+            compiled(queries, rows, heads, tails, n_features, float(p), out)
 
     def measure(heads: Array, tails: Array) -> Array:
         out = np.empty((len(heads), tails.shape[1]), np.float32)

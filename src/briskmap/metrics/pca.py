@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from briskmap.runtime.arrays import Array, padded, round_up
+from briskmap.runtime.arrays import Array, aligned, round_up
 from briskmap.runtime.linalg import orthonormal, product, ritz
 from briskmap.runtime.random import uniform
 from briskmap.values import Matrix
@@ -36,9 +36,14 @@ def principal_axes(
     n, d = rows.shape
     if sp.issparse(rows):
         matrix: Any = sp.csr_array(rows)
-        transposed = sp.csr_array(matrix.T)
         mean = (np.bincount(matrix.indices, matrix.data, d) / n).astype(np.float32)
+        used = np.union1d(
+            np.flatnonzero(np.bincount(matrix.indices)), 0
+        )  # of hashed features, most may be empty
+        matrix = matrix[:, used]
+        transposed = sp.csr_array(matrix.T)
     else:
+        used = np.arange(d)
         mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
         matrix = rows - mean
         transposed = np.ascontiguousarray(matrix.T)
@@ -49,10 +54,11 @@ def principal_axes(
         scores /= max(np.abs(scores).max(), np.float32(1e-30)) * n  # no overflow, same directions
         return product(transposed, scores)
 
-    basis = uniform(key, (d, round_up(n_components + spare)))
+    basis = uniform(key, (len(used), round_up(n_components + spare)))
     for _ in range(rounds):
         basis = orthonormal(covariance(basis))
     axes = ritz(basis, covariance)[1][:, :n_components]
     heaviest = np.abs(axes).argmax(axis=0)
-    axes = padded(axes * np.sign(axes[heaviest, np.arange(n_components)]))
-    return Projection(axes, mean)
+    signed = aligned((d, round_up(n_components)))
+    signed[used, :n_components] = axes * np.sign(axes[heaviest, np.arange(n_components)])
+    return Projection(signed, mean)

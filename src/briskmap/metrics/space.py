@@ -23,7 +23,7 @@ from briskmap.runtime.threads import over
 from briskmap.values import Matrix, Rows, SparseRows
 
 _FARTHEST = 1e15  # typical sizes; the square of such a coordinate still fits float32
-_BLOCK = 1 << 16  # entries that are changed at a time, so that they stay in the cache
+_BLOCK = 1 << 18  # entries changed at a time: few for the cache, but many for each hold of the GIL
 
 
 class Prepared(NamedTuple):
@@ -225,7 +225,9 @@ def fit_space(
         return space
     some = X[sample(0, X.shape[0], 64)].astype(np.float64)
     with np.errstate(all="ignore"):  # a bad value gets its own error when the rows are prepared
-        if metric.shifts and not sparse:
+        # Values that float32 holds exactly lose nothing as they are, and might by an offset.
+        exact = not sparse and space.weights is None and (some.astype(np.float32) == some).all()
+        if metric.shifts and not sparse and (metric.missing or not exact):
             space = replace(space, offset=_offset(some, always=metric.missing))
         if metric.degree is not None:
             sizes = space._changed(as_block(some)).map(lambda x: np.abs(np.nan_to_num(x))).max()

@@ -1,27 +1,20 @@
 """The cell scan: k-means splits the rows into cells, and a query scans the cells near it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 
 from briskmap.metrics.formulas import SQUARED
 from briskmap.metrics.measure import Measure, measurer
+from briskmap.neighbors.kmeans import Coordinates, k_means, tour
 from briskmap.neighbors.panels import Panels, pack, scan
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist
-from briskmap.runtime.arrays import Array, grouped, offsets, padded, take_rows
-from briskmap.runtime.linalg import product
-from briskmap.runtime.random import derive, sample
+from briskmap.runtime.arrays import Array, offsets, padded, take_rows
 from briskmap.runtime.threads import over, piece
-
-type Coordinates = Callable[[Array], Array]
-"""From row numbers to those rows, as padded float32."""
 
 CELL_SIZE = 256
 _FLAT = 1024  # centers that are quicker to scan whole than through cells of their own
-_SAMPLED_PER_CELL, _ITERATIONS = 32, 3
 
 
 @dataclass(frozen=True)
@@ -136,7 +129,7 @@ def _assign(coordinates: Coordinates, n: int, centers: Array, directory: Cells) 
         block = coordinates(np.arange(start, stop))
         homes[start:stop] = _nearest(directory, centers, block, 1)[0][:, 0]
 
-    over(n, piece(n, 256, max(256, (1 << 18) // directory.width)), assign_some)
+    over(n, piece(n, 256, max(256, min(4096, (1 << 20) // directory.width))), assign_some)
     return homes
 
 
@@ -146,72 +139,18 @@ def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array)
     return Cells(pack(coordinates, width, centers, homes), width, homes, directory)
 
 
-def _k_means(coordinates: Coordinates, n: int, width: int, n_cells: int, key: int) -> Array:
-    """Centers after a few rounds on a sample."""
-    chosen = sample(derive(key, "training"), n, _SAMPLED_PER_CELL * n_cells)
-
-    def some(numbers: Array) -> Array:
-        return coordinates(chosen[numbers])
-
-    def move(start: int, stop: int, members: Array, starts: Array) -> None:
-        """Move these cells' centers to the means of their members."""
-        bounds = starts[start : stop + 1]
-        sizes, block = np.diff(bounds), some(members[bounds[0] : bounds[-1]])
-        shares = (1 / np.repeat(sizes, sizes)).astype(np.float32)
-        means = product(
-            sp.csr_array(
-                (shares, np.arange(len(block)), bounds - bounds[0]), (len(sizes), len(block))
-            ),
-            block,
-        )
-        centers[start:stop][sizes > 0] = means[sizes > 0]
-
-    centers = some(sample(derive(key, "centers"), len(chosen), n_cells))
-    for _ in range(_ITERATIONS):
-        homes = _assign(some, len(chosen), centers, _directory(centers, width))
-        _halve_largest(some, homes, n_cells)
-        starts = offsets(np.bincount(homes, minlength=n_cells + 1))
-        over(n_cells, 1 + (1 << 14) // width, move, grouped(homes), starts)
-    return centers
-
-
 def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key: int) -> Cells:
     """Split n rows into cells of about `cell_size`."""
     n_cells = -(-n // cell_size)
-    centers = _k_means(coordinates, n, width, n_cells, key)
+
+    def assign(some: Coordinates, count: int, centers: Array) -> Array:
+        return _assign(some, count, centers, _directory(centers, width))
+
+    centers = k_means(coordinates, n, n_cells, key, assign)
     directory = _directory(centers, width)
     homes = _assign(coordinates, n, centers, directory)
-    tour = _tour(_nearest(directory, centers, centers, min(16, n_cells))[0])
-    tour = tour[np.bincount(homes, minlength=n_cells)[tour] > 0]
+    order = tour(_nearest(directory, centers, centers, min(16, n_cells))[0])
+    order = order[np.bincount(homes, minlength=n_cells)[order] > 0]
     renumbered = np.empty(n_cells, np.int32)
-    renumbered[tour] = np.arange(len(tour))
-    return assemble(coordinates, width, take_rows(centers, tour), renumbered[homes])
-
-
-def _halve_largest(some: Coordinates, homes: Array, n_cells: int) -> None:
-    """Hand half of each crowded cell to one of the emptiest, whose own rows go to `n_cells`.
-
-    In many dimensions the mean of a diffuse cell is near every row, so it would only grow.
-    """
-    sizes = np.bincount(homes, minlength=n_cells)
-    by_size, members, starts = np.argsort(sizes, kind="stable"), grouped(homes), offsets(sizes)
-    for small, large in zip(by_size, by_size[::-1], strict=True):
-        if sizes[large] < 2 * _SAMPLED_PER_CELL or sizes[small] > _SAMPLED_PER_CELL // 4:
-            return
-        rows = members[starts[large] : starts[large + 1]]
-        block = some(rows)
-        along = (block * (block[0] - block[-1])).sum(axis=1, dtype=np.float64)
-        homes[members[starts[small] : starts[small + 1]]] = n_cells
-        homes[rows[np.argsort(along, kind="stable")[: len(rows) // 2]]] = small
-
-
-def _tour(nearest: Array) -> Array:
-    """An order in which each cell follows a near one, so that a piece of work shares its cells."""
-    lists, seen, tour = nearest.tolist(), [False] * len(nearest) + [True], []
-    waiting = list(range(len(nearest)))
-    while waiting:
-        if not seen[cell := waiting.pop()]:
-            seen[cell] = True
-            tour.append(cell)
-            waiting += reversed(lists[cell])
-    return np.array(tour)
+    renumbered[order] = np.arange(len(order))
+    return assemble(coordinates, width, take_rows(centers, order), renumbered[homes])

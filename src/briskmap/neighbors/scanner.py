@@ -9,7 +9,8 @@ import numpy as np
 from briskmap.metrics.measure import Measure
 from briskmap.metrics.pca import Projection, principal_axes
 from briskmap.metrics.space import Space
-from briskmap.neighbors.cells import CELL_SIZE, Cells, Coordinates, assemble, gaps, partition
+from briskmap.neighbors.cells import CELL_SIZE, Cells, assemble, gaps, partition
+from briskmap.neighbors.kmeans import Coordinates
 from briskmap.neighbors.panels import scan
 from briskmap.neighbors.shortlist import Queries, Shortlist
 from briskmap.runtime.arrays import Array, grouped
