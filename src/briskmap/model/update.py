@@ -27,7 +27,7 @@ def update(model: Model, X: Matrix) -> Model:
         raise ValueError("A model that was fitted with labels cannot be updated. Fit it again.")
     with stage("rows"):
         rows, hashes, ranges = prepare(model, X)
-        index, n_old, kinds = model.searchable, len(model.first), model.find(hashes)
+        index, n_old, kinds = model.index, len(model.first), model.find(hashes)
         unknown = np.flatnonzero(kinds < 0)
         first, among_unknown = distinct(hashes[unknown])
         kinds[unknown], first = n_old + among_unknown, unknown[first]

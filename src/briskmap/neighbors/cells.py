@@ -133,6 +133,11 @@ def _assign(coordinates: Coordinates, n: int, centers: Array, directory: Cells) 
     return homes
 
 
+def assign(coordinates: Coordinates, n: int, centers: Array, width: int) -> Array:
+    """The nearest center to each of n rows."""
+    return _assign(coordinates, n, centers, _directory(centers, width))
+
+
 def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array) -> Cells:
     """Cells from their centers and the cell of each row."""
     directory = _directory(centers, width) if len(centers) > 1 else None
@@ -142,11 +147,7 @@ def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array)
 def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key: int) -> Cells:
     """Split n rows into cells of about `cell_size`."""
     n_cells = -(-n // cell_size)
-
-    def assign(some: Coordinates, count: int, centers: Array) -> Array:
-        return _assign(some, count, centers, _directory(centers, width))
-
-    centers = k_means(coordinates, n, n_cells, key, assign)
+    centers = k_means(coordinates, n, n_cells, key, partial(assign, width=width))
     directory = _directory(centers, width)
     homes = _assign(coordinates, n, centers, directory)
     order = tour(_nearest(directory, centers, centers, min(16, n_cells))[0])

@@ -22,8 +22,9 @@ def grow(
         space.unit,
         options.k,
     ):
-        if isinstance(index.finder, Scanner):
-            finder = index.finder.extended(rows, n_old)
+        if (plan := index.dormant().plan) is not None:
+            plan = plan.extended(space, rows)
+            finder = None if plan is None else plan.scanner(space, rows)
         elif isinstance(index.finder, Postings):
             finder = Postings.build(space, rows)
     if finder is None:

@@ -9,7 +9,7 @@ import numpy as np
 from briskmap.metrics.measure import Measure
 from briskmap.metrics.pca import Projection, principal_axes
 from briskmap.metrics.space import Space
-from briskmap.neighbors.cells import CELL_SIZE, Cells, assemble, gaps, partition
+from briskmap.neighbors.cells import CELL_SIZE, Cells, assemble, assign, gaps, partition
 from briskmap.neighbors.kmeans import Coordinates
 from briskmap.neighbors.panels import scan
 from briskmap.neighbors.shortlist import Queries, Shortlist
@@ -47,6 +47,16 @@ class ScanPlan:
     reach: float
     wariness: float
 
+    def extended(self, space: Space, rows: Rows) -> Self | None:
+        """The same cells with the further `rows` added, or None if that overfills them."""
+        coordinates, n_old = coordinates_of(space, rows, self.sketch), len(self.homes)
+        added = assign(
+            lambda some: coordinates(some + n_old), len(rows) - n_old, self.centers, self.width
+        )
+        homes = np.concatenate([self.homes, added])
+        crowded = np.square(np.bincount(homes)).sum() > 3 * CELL_SIZE * len(rows)
+        return None if crowded else replace(self, homes=homes)
+
     def scanner(self, space: Space, rows: Rows) -> "Scanner":
         cells = assemble(
             coordinates_of(space, rows, self.sketch), self.width, self.centers, self.homes
@@ -80,15 +90,6 @@ class Scanner:
     def plan(self) -> ScanPlan:
         cells, tuning = self.cells, (self.probes, self.reach, self.wariness)
         return ScanPlan(cells.panels.centers, cells.homes, cells.width, self.sketch, *tuning)
-
-    def extended(self, rows: Rows, n_old: int) -> Self | None:
-        """The same cells with the rows from `n_old` on added, or None if that overfills them."""
-        coordinates, old = coordinates_of(self.space, rows, self.sketch), self.cells
-        added = old.assign(lambda numbers: coordinates(numbers + n_old), len(rows) - n_old)
-        homes = np.concatenate([old.homes, added])
-        if np.square(np.bincount(homes)).sum() > 3 * CELL_SIZE * len(rows):
-            return None
-        return replace(self, cells=assemble(coordinates, old.width, old.panels.centers, homes))
 
     @property
     def faithful(self) -> bool:
