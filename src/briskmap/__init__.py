@@ -4,12 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from briskmap.estimators.umap import UMAP, load
+    from briskmap.estimators.umap import UMAP as UMAP
+    from briskmap.estimators.umap import load as load
 
-__all__ = ["UMAP", "__version__", "load"]
 __version__ = "0.1.0"
 
-_HOMES = {"UMAP": "briskmap.estimators.umap", "load": "briskmap.estimators.umap"}
+_HOMES = {
+    "UMAP": "briskmap.estimators.umap",
+    "load": "briskmap.estimators.umap",
+}
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -24,6 +24,8 @@ from platformdirs import user_cache_path
 
 from briskmap.runtime.files import replacing
 
+_INLINED = ("runtime", "metrics")  # whose functions and constants other files' kernels take in
+
 
 @cache
 def _folder() -> Path:
@@ -31,7 +33,7 @@ def _folder() -> Path:
     digest = hashlib.sha256(repr(versions).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         text = source.read_bytes()
-        if b"briskmap.runtime" in text or source.parent.name == "runtime":
+        if b"briskmap.runtime.jit" in text or source.parent.name in _INLINED:
             digest.update(text)
     root = os.environ.get("BRISKMAP_CACHE_DIR") or user_cache_path("briskmap")
     return Path(root, digest.hexdigest()[:16])
