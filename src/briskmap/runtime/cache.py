@@ -8,6 +8,7 @@ once take each other's file. Here an entry is one file, named by a digest of all
 import hashlib
 import os
 import pickle
+import re
 import sys
 from contextlib import suppress
 from functools import cache
@@ -33,7 +34,7 @@ def _folder() -> Path:
     digest = hashlib.sha256(repr(versions).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         text = source.read_bytes()
-        if b"briskmap.runtime.jit" in text or source.parent.name in _INLINED:
+        if source.parent.name in _INLINED or re.search(rb"runtime\.jit|from numba", text):
             digest.update(text)
     root = os.environ.get("BRISKMAP_CACHE_DIR") or user_cache_path("briskmap")
     return Path(root, digest.hexdigest()[:16])
