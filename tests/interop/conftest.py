@@ -1,0 +1,1 @@
+from serving import umap, undo_acceleration  # noqa: F401
