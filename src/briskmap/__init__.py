@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from briskmap.estimators.storage import load as load
     from briskmap.estimators.umap import UMAP as UMAP
-    from briskmap.estimators.umap import load as load
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "UMAP": "briskmap.estimators.umap",
-    "load": "briskmap.estimators.umap",
+    "load": "briskmap.estimators.storage",
     "AlignedUMAP": "briskmap.estimators.aligned",
     "ParametricUMAP": "briskmap.estimators.parametric",
     "NeighborsTransformer": "briskmap.estimators.neighbors",

@@ -34,14 +34,14 @@ Dense rows are padded with zeros to whole vectors.
 
 
 def take(rows: Rows, numbers: Array) -> Rows:
-    return rows[numbers] if isinstance(rows, SparseRows) else take_rows(rows, numbers)
+    return take_rows(rows, numbers) if isinstance(rows, np.ndarray) else rows[numbers]
 
 
 def keep(rows: Rows, numbers: Array) -> Rows:
     """Like `take` for rising numbers, but it may reuse the memory of `rows`."""
     if len(numbers) == len(rows):
         return rows
-    if isinstance(rows, SparseRows) or len(numbers) < len(rows) // 2:
+    if not isinstance(rows, np.ndarray) or len(numbers) < len(rows) // 2:
         return take(rows, numbers)
     for start in range(0, len(numbers), 256):
         some = numbers[start : start + 256]
@@ -81,3 +81,8 @@ class Neighbors:
 
 type Graph = sp.csr_array
 """Edge weights in (0, 1]: float32, with sorted int32 columns."""
+
+
+def linked_rows(graph: Graph) -> Array:
+    """Which rows have an edge."""
+    return graph.indptr[1:] > graph.indptr[:-1]

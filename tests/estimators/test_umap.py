@@ -45,6 +45,8 @@ def test_each_parameter_has_an_effect(parameters):
 def rows_for(name):
     if name == "haversine":
         return X[:, :2] / 100 + np.c_[LABELS, -LABELS] / 5
+    if name == "levenshtein":
+        return np.digitize(X, [-2, 2]) + 1
     if name.startswith("bit_"):
         return np.packbits(X > 0, axis=1)
     if METRICS[name].bits or METRICS[name].nonnegative or name == "hamming":
@@ -62,7 +64,7 @@ def test_each_metric_fits_places_and_inverts(name, approximate):
     np.testing.assert_array_equal(model.transform(rows[377:378]), Y[377:378])
     assert np.isfinite(model.score_samples(rows)).all()
     back = model.inverse_transform(model.embedding_)
-    if not name.startswith("bit_") and not METRICS[name].bits:
+    if name not in ("gower", "levenshtein") and not METRICS[name].bits:
         assert np.mean((back - rows[:350]) ** 2) < 0.3 * rows.var(axis=0).mean()
 
 

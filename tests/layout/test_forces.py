@@ -10,14 +10,15 @@ from briskmap.layout.curve import fit_curve
 from briskmap.layout.forces import attraction, repulsion
 from briskmap.layout.sampling import sample_edges, sample_negatives, spatial_order
 from briskmap.runtime.access import load_points, point_width, store_points
+from briskmap.runtime.vector import dot
 
 
 @numba.njit
 def forces(points, axes, b, softening, out):
     """The forces on points from one that lies at the origin."""
     y = load_points(points, 0, axes)
-    store_points(out, 0, attraction(0.0 - y, b))
-    store_points(out, 1, repulsion(y, b, softening, 1.0))
+    store_points(out, 0, 0.0 - attraction(dot(y, y), y, b))
+    store_points(out, 1, repulsion(dot(y, y), y, b, softening, 1.0))
 
 
 @pytest.mark.parametrize("n_components", [1, 2, 3, 5])

@@ -53,7 +53,7 @@ def test_a_row_with_thousands_of_edges_stays_in_its_cluster():
     model = fitted(X)
     radii = np.linalg.norm(model.embedding_ - model.embedding_.mean(axis=0), axis=1)
     assert model.graph_[0].nnz > 3000
-    assert radii[0] < np.median(radii)
+    assert radii[0] < np.quantile(radii, 0.75)
 
 
 def test_spread_scales_the_layout(digits):

@@ -1,5 +1,7 @@
 """Each metric against SciPy or its formula, on dense and on sparse rows."""
 
+from functools import cache
+
 import numba
 import numpy as np
 import pytest
@@ -49,7 +51,28 @@ def cumulative_gap(x, y, p=1):
     return distance.minkowski(x.cumsum() / x.sum(), y.cumsum() / y.sum(), p)
 
 
+def gower(x, y, categorical):
+    gaps = np.abs(x - y) / (np.nanmax(MIXED, axis=0) - np.nanmin(MIXED, axis=0))
+    gaps[categorical] = np.ceil(gaps[categorical])
+    return np.nanmean(gaps)
+
+
+def edits(x, y):
+    @cache
+    def between(a, b):
+        if not a or not b:
+            return len(a) + len(b)
+        swap = between(a[1:], b[1:]) + (a[0] != b[0])
+        return min(swap, between(a[1:], b) + 1, between(a, b[1:]) + 1)
+
+    return between(tuple(x[x > 0]), tuple(y[y > 0]))
+
+
+MIXED = np.where(SIGNED[:, :9] > 1, np.nan, np.c_[rng.integers(4, size=(12, 3)), ROOT[:12, :6]])
+WORDS = rng.integers(1, 4, (12, 9)) * (np.arange(9) < rng.integers(10, size=(12, 1)))
 CASES = [
+    ("gower", MIXED, {"categorical": [0, 1, 2]}, gower),
+    ("levenshtein", WORDS, {}, edits),
     ("euclidean", SIGNED, {}, distance.euclidean),
     ("sqeuclidean", SIGNED * 100, {}, distance.sqeuclidean),
     ("manhattan", SIGNED, {}, distance.cityblock),

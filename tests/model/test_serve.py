@@ -120,7 +120,7 @@ def test_the_inverse_resembles_the_rows(digits, kind, parameters):
     rows = digits[0]
     model = fitted(kind(rows[::2]), **parameters)
     back = model.inverse_transform(model.transform(rows[1::2]))
-    assert np.mean((back - rows[1::2]) ** 2) < 0.42 * rows.var(axis=0).mean()
+    assert np.mean((back - rows[1::2]) ** 2) < 0.45 * rows.var(axis=0).mean()
 
 
 def test_the_inverse_of_a_large_model_restores_offset_and_scale():

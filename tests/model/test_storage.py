@@ -135,7 +135,7 @@ def test_a_cut_or_damaged_file_never_loads_as_another_model(path):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda tree: tree.update(version=2), "version 2, which is newer"),
+        (lambda tree: tree.update(version=3), "version 3, which is newer"),
         (lambda tree: tree.update(format="other"), "not a briskmap model"),
         (lambda tree: tree["model"].pop("layout"), "damaged"),
         (lambda tree: tree["model"]["neighbors"]["indices"].fill(10**6), "values outside"),

@@ -7,8 +7,11 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
+from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from briskmap.backends.stages import stages_for
+from briskmap.estimators.frames import Categories, encoded
 from briskmap.graph.labels import UNLABELED
 from briskmap.runtime.arrays import Array
 from briskmap.values import Matrix
@@ -16,8 +19,17 @@ from briskmap.values import Matrix
 _FARTHEST_PIN = 10_000
 
 
-def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
+def check_rows(
+    estimator: Any, X: Any, reset: bool, categories: Categories | None = None, device: str = "cpu"
+) -> Matrix:
     """Check the type, shape and column names of X. Its values are checked as they are read."""
+    if categories is not None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return check_array(encoded(X, categories), ensure_all_finite=False)
+    if device != "cpu" and hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):
+        X = stages_for(device).adopt(X)
+        check_rows(estimator, np.broadcast_to(np.float32(0), tuple(X.shape)), reset)
+        return X
     if (
         not reset
         and type(X) is np.ndarray
@@ -35,7 +47,8 @@ def check_rows(estimator: Any, X: Any, reset: bool) -> Matrix:
         for name, dtype in nw.from_native(X).schema.items():
             if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Object, nw.Unknown)):
                 raise ValueError(
-                    f"Column {name!r} of X holds {dtype}, not numbers. Drop it or encode it."
+                    f"Column {name!r} of X holds {dtype}, not numbers. Drop it, encode it, "
+                    "or use metric='gower'."
                 )
     if len(shape := X.shape if hasattr(X, "shape") else (X := np.asarray(X)).shape) != 2:
         raise ValueError(
@@ -66,11 +79,11 @@ def check_labels(y: Any, n: int) -> Array | None:
     else:
         numbers: dict[Any, int] = {}
         codes = np.array([numbers.setdefault(x, len(numbers)) for x in labels.ravel().tolist()])
-        classes = np.where(np.array([_missing(x) for x in numbers])[codes], UNLABELED, codes)
+        classes = np.where(np.array([missing(x) for x in numbers])[codes], UNLABELED, codes)
     return classes.astype(np.int32) if (classes != UNLABELED).any() else None
 
 
-def _missing(label: Any) -> bool:
+def missing(label: Any) -> bool:
     same = label == label  # neither NaN nor pandas' NA says that it is
     return label is None or not (same is True or same is np.True_) or label == -1
 
@@ -100,4 +113,4 @@ def check_pins(pinned: Any, n: int, n_components: int) -> Array | None:
 
 
 def output_dtype(X: Matrix) -> type:
-    return np.float64 if X.dtype == np.float64 else np.float32
+    return np.float64 if str(X.dtype).endswith("float64") else np.float32

@@ -1,5 +1,6 @@
 """UMAP's parameters: what each may be, and the options of the stages that they stand for."""
 
+import re
 import warnings
 from numbers import Integral, Real
 from typing import Any
@@ -7,30 +8,39 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Options as OneOf
 
+from briskmap.estimators.frames import Categories
+from briskmap.estimators.settings import WITHOUT_EFFECT, Settings
+from briskmap.estimators.targets import check_target
 from briskmap.graph.build import GraphOptions
 from briskmap.initialize.starts import NAMES, StartOptions
 from briskmap.layout.curve import fit_curve
 from briskmap.layout.forces import STEEPEST
+from briskmap.layout.geometry import FLAT, GEOMETRIES
 from briskmap.layout.schedule import LayoutOptions
 from briskmap.metrics.catalog import named
 from briskmap.model.model import Options, RowOptions
+from briskmap.model.targets import Labels
 from briskmap.neighbors.build import SearchOptions
+from briskmap.runtime.progress import log
 from briskmap.runtime.random import derive
 
 MOST_COMPONENTS = 512
 _POSITIVE, _NOT_NEGATIVE = (Interval(Real, 0, None, closed=side) for side in ("neither", "left"))
-_NO_SCORES = ("hamming", "haversine", "poincare")
+_NO_SCORES = ("hamming", "haversine", "levenshtein", "poincare")
 _SHARE = Interval(Real, 0, 1, closed="both")
 
-CONSTRAINTS: dict[str, list[Any]] = {
+CONSTRAINTS: dict[str, Any] = {
     "n_neighbors": [Interval(Integral, 2, None, closed="left")],
     "n_components": [Interval(Integral, 1, MOST_COMPONENTS, closed="both")],
     "metric": [str, callable],
     "metric_kwds": [dict, None],
+    "output_metric": [StrOptions(set(GEOMETRIES)), callable],
+    "output_metric_kwds": [dict, None],
     "n_epochs": [Interval(Integral, 0, None, closed="left"), "array-like", None],
     "learning_rate": [Interval(Real, 0, 100, closed="right")],
-    "init": [StrOptions(set(NAMES)), "array-like"],
+    "init": [StrOptions({*NAMES, "recursive"}), "array-like"],
     "min_dist": [_NOT_NEGATIVE],
     "spread": [Interval(Real, 1e-6, 1e6, closed="both")],
     "n_jobs": [
@@ -45,17 +55,34 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "a": [Interval(Real, 1e-6, 1e6, closed="both"), None],
     "b": [Interval(Real, 0.1, STEEPEST, closed="both"), None],
     "random_state": ["random_state", np.random.Generator],
+    "target_n_neighbors": [Interval(Integral, 2, None, closed="left"), OneOf(Integral, {-1})],
+    "target_metric": [str, callable],
+    "target_metric_kwds": [dict, None],
     "target_weight": [_SHARE],
     "transform_mode": [StrOptions({"embedding", "graph"})],
     "force_approximation_algorithm": ["boolean"],
     "verbose": ["verbose"],
     "tqdm_kwds": [dict, None],
     "unique": ["boolean"],
+    "densmap": ["boolean"],
+    "dens_lambda": [Interval(Real, 0, 100, closed="both")],
+    "dens_frac": [_SHARE],
+    "dens_var_shift": [_NOT_NEGATIVE],
+    "output_dens": ["boolean"],
+    "umato": ["boolean"],
+    "device": [str],
     "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
     "precomputed_knn": [tuple, list, None],
     "detail": [_SHARE],
     "pca": [Interval(Integral, 1, None, closed="left"), None],
+    **dict.fromkeys(WITHOUT_EFFECT, "no_validation"),
 }
+OF_THE_LAYOUT = (
+    *("n_components", "output_metric", "output_metric_kwds", "learning_rate", "min_dist", "spread"),
+    *("n_jobs", "repulsion_strength", "negative_sample_rate", "a", "b", "random_state"),
+    *("transform_mode", "verbose", "detail"),
+)
+"""What the combination of two models takes from the left one."""
 
 
 def _seed(random_state: Any) -> int:
@@ -88,7 +115,7 @@ def snapshots(n_epochs: Any) -> list[int]:
 
 def _init(given: Any, n: int) -> Any:
     if isinstance(given.init, str):
-        return given.init
+        return "auto" if given.init == "recursive" else given.init
     init = check_array(given.init, dtype=np.float64, copy=True, input_name="init")
     if init.shape != (n, given.n_components):
         raise ValueError(f"init must have shape {(n, given.n_components)}, not {init.shape}.")
@@ -114,8 +141,58 @@ def neighbor_lists(given: Any, n: int) -> tuple[Any, Any] | None:
     return lists[0], lists[1]
 
 
-def options_of(given: Any, shape: tuple[int, ...], finite: bool, labeled: bool) -> Options:
+def labels_of(given: Any, y: Any, n: int) -> Labels | None:
+    k = given.n_neighbors if given.target_n_neighbors == -1 else given.target_n_neighbors
+    return check_target(y, n, given.target_metric, given.target_metric_kwds or {}, int(k) - 1)
+
+
+def check_pinnable(given: Any, options: Options) -> None:
+    if given.transform_mode == "graph":
+        raise ValueError("pinned needs a layout, and transform_mode='graph' makes none.")
+    if given.densmap or options.layout.geometry is not FLAT:
+        raise ValueError("pinned goes with neither densmap nor an output_metric.")
+
+
+def _check_together(given: Any) -> None:
+    """Refuse what cannot be given, and log what has no effect."""
+    for name in WITHOUT_EFFECT:
+        if (value := getattr(given, name)) != getattr(Settings, name):
+            log.info("%s=%r tunes umap-learn's own engine, and has no effect here.", name, value)
+    if given.umato:
+        raise ValueError(
+            "There is no umato. The default start already keeps the distances between clusters; "
+            "raise n_neighbors for more of the global shape."
+        )
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", given.device):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {given.device!r}.")
+    space = given.output_metric
+    if given.output_metric_kwds and not callable(space):
+        raise ValueError(f"output_metric={space!r} takes no output_metric_kwds.")
+    if space == "haversine" and given.n_components != 2:
+        raise ValueError("output_metric='haversine' gives two angles, so n_components must be 2.")
+    if space == "cosine" and given.n_components < 2:
+        raise ValueError("output_metric='cosine' needs at least 2 components.")
+    if given.densmap and space not in ("euclidean", "l2"):
+        raise ValueError("densmap needs output_metric='euclidean'.")
+
+
+def _metric_kwds(given: Any, categories: Categories | None) -> dict[str, Any]:
+    kwds = dict(given.metric_kwds or {})
+    if categories is not None:
+        texts = [column for column, known in enumerate(categories) if known is not None]
+        kwds["categorical"] = [*kwds.get("categorical", ()), *texts]
+    return kwds
+
+
+def options_of(
+    given: Any,
+    shape: tuple[int, ...],
+    finite: bool,
+    labeled: bool,
+    categories: Categories | None = None,
+) -> Options:
     """The options for fitting data of this shape with the estimator `given`."""
+    _check_together(given)
     n, seed = shape[0], _seed(given.random_state)
     if given.metric == "precomputed":
         if shape[1] != n:
@@ -132,7 +209,9 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool, labeled: bool) 
     n_epochs = max(snapshots(given.n_epochs), default=given.n_epochs)
     cutoff, pca = given.disconnection_distance, given.pca and int(given.pca)
     return Options(
-        RowOptions(given.metric, dict(given.metric_kwds or {}), pca, finite, derive(seed, "rows")),
+        RowOptions(
+            given.metric, _metric_kwds(given, categories), pca, finite, derive(seed, "rows")
+        ),
         SearchOptions(
             int(given.n_neighbors) - 1,
             derive(seed, "search"),
@@ -154,5 +233,11 @@ def options_of(given: Any, shape: tuple[int, ...], finite: bool, labeled: bool) 
             float(given.repulsion_strength),
             float(given.negative_sample_rate),
             derive(seed, "layout"),
+            given.output_metric,
+            dict(given.output_metric_kwds or {}),
+            float(given.dens_lambda) if given.densmap and given.dens_frac else 0.0,
+            float(given.dens_frac),
+            float(given.dens_var_shift),
         ),
+        given.device,
     )

@@ -4,6 +4,7 @@ import os
 import struct
 import zipfile
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,17 @@ from briskmap.model.model import Model
 from briskmap.model.state import Tree
 from briskmap.runtime.threads import using
 
-FORMAT, VERSION = "briskmap", 1
-_FUNCTION = "<function>"
+FORMAT, VERSION = "briskmap", 2
+FUNCTION = "<function>"
+_HOMES = {"UMAP": "umap", "AlignedUMAP": "aligned", "ParametricUMAP": "parametric"}
 _FAULTS = (
     *(zipfile.BadZipFile, struct.error, NotImplementedError, OverflowError, RecursionError),
     *(ValueError, LookupError, TypeError, AttributeError),
 )
+
+
+class ArgumentError(ValueError):
+    """A fault in what was passed to `load`, not in the file."""
 
 
 def fitted_tree(model: Model, compact: bool = False) -> Tree:
@@ -39,37 +45,61 @@ def unpickled(tree: Tree, n_jobs: int | None) -> Model:
         return state.rebuild(tree["model"])
 
 
-def _set_metric(tree: Tree, metric: Any) -> None:
-    tree["parameters"]["metric"] = tree["model"]["options"]["rows"]["metric"] = metric
-    tree["model"]["index"]["space"]["name"] = metric
+def _set_function(tree: Tree, name: str, function: Any) -> None:
+    model, tree["parameters"][name] = tree["model"], function
+    if name == "output_metric":
+        model["options"]["layout"][name] = function
+    else:
+        model["options"]["rows"][name] = model["index"]["space"]["name"] = function
 
 
-def save(estimator: Any, model: Model, path: str | os.PathLike[str], compact: bool) -> None:
-    tree, parameters = fitted_tree(model, compact), estimator.get_params()
-    parameters |= {
-        "tqdm_kwds": None,
-        "precomputed_knn": None,
-    }  # a terminal; a copy of the neighbors
+def describe(parameters: dict[str, Any], model: Model, compact: bool) -> Tree:
+    """The tree of a UMAP's model and parameters, less what a file cannot or need not hold."""
+    parameters = parameters | {"tqdm_kwds": None, "precomputed_knn": None, "device": "cpu"}
     if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
         parameters["random_state"] = None
     for name in ("init", "n_epochs"):
         if not isinstance(parameters[name], list) and np.ndim(parameters[name]):
             parameters[name] = np.asarray(parameters[name])
-    names = getattr(estimator, "feature_names_in_", None)
-    tree |= {
-        "parameters": parameters,
-        "n_features": estimator.n_features_in_,
-        "feature_names": None if names is None else list(names),
-        "snapshots": getattr(estimator, "embedding_list_", None),
+    if callable(parameters["target_metric"]):
+        parameters["target_metric"] = FUNCTION
+    if levels := (parameters["target_metric_kwds"] or {}).get("cat_hierarchy"):
+        # JSON would turn the keys into text
+        parameters["target_metric_kwds"] = {"cat_hierarchy": [[*dict(x).items()] for x in levels]}
+    tree = fitted_tree(model, compact) | {"parameters": parameters}
+    fitted = {
+        "metric": model.options.rows.metric,
+        "output_metric": model.options.layout.output_metric,
     }
-    if callable(model.options.rows.metric):
-        _set_metric(tree, _FUNCTION)
-    archive.write(path, tree)
+    for name, value in fitted.items():
+        if callable(value):
+            _set_function(tree, name, FUNCTION)
+    return tree
 
 
-def load[Estimator](
-    build: Callable[[Tree, Model], Estimator], path: str | os.PathLike[str], metric: Any
-) -> Estimator:
+def rebuild(tree: Tree, functions: dict[str, Callable[..., Any] | None]) -> Model:
+    """The model in a tree, with the user's functions in their places there."""
+    for name, function in functions.items():
+        if (tree["parameters"].get(name) == FUNCTION) != (function is not None):
+            raise ArgumentError(
+                f"The model was fitted with a {name} function, and a file holds no code. "
+                f"Pass the function: load(path, {name}=function)."
+                if function is None
+                else f"The model names its own {name}, so load takes none."
+            )
+        if function is not None:
+            _set_function(tree, name, function)
+    with using(tree["parameters"]["n_jobs"]):
+        return state.rebuild(tree["model"])
+
+
+def load(
+    path: str | os.PathLike[str], metric: Callable[..., Any] | None = None, **keywords: Any
+) -> Any:
+    """Open a file that an estimator's `save` wrote. It runs no code from the file.
+
+    A model fitted with a function as `metric` or `output_metric` needs that function again.
+    """
     damaged = f"{path} is cut short, damaged or not a briskmap model"
     try:
         tree = archive.read(path)
@@ -78,17 +108,10 @@ def load[Estimator](
     except _FAULTS as error:
         raise ValueError(f"{damaged}: {error}") from error
     _check_version(tree, path)
-    if (tree.get("parameters", {}).get("metric") == _FUNCTION) != (metric is not None):
-        raise ValueError(
-            f"{path} was fitted with a metric function, and a file holds no code. "
-            "Pass the function: load(path, metric=function)."
-            if metric is None
-            else f"{path} names its own metric, so load takes none."
-        )
     try:
-        if metric is not None:
-            _set_metric(tree, metric)
-        with using(tree["parameters"]["n_jobs"]):
-            return build(tree, state.rebuild(tree["model"]))
+        home = import_module(f"briskmap.estimators.{_HOMES[tree.get('estimator', 'UMAP')]}")
+        return home.from_tree(tree, **keywords, **({"metric": metric} if metric else {}))
+    except ArgumentError:
+        raise
     except _FAULTS as error:
         raise ValueError(f"{damaged}: {error}") from error

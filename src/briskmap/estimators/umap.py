@@ -1,7 +1,7 @@
 """The UMAP estimator."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,21 +13,25 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
 from briskmap.estimators import parameters, storage
-from briskmap.estimators.inputs import check_labels, check_pins, check_rows, output_dtype
+from briskmap.estimators.frames import categories_of
+from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
+from briskmap.estimators.settings import Settings
 from briskmap.graph.build import with_copies
-from briskmap.layout.schedule import DEFAULT_DETAIL
-from briskmap.model import serve
+from briskmap.model import archive, serve
 from briskmap.model.fit import fit_graph, fit_layout
 from briskmap.model.model import Model
 from briskmap.model.pins import pins_of_distinct
+from briskmap.model.radii import density_report
 from briskmap.model.state import Tree
 from briskmap.model.update import update
+from briskmap.model.views import combine
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.progress import showing
 from briskmap.runtime.threads import using
+from briskmap.values import Matrix
 
 
-class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Uniform Manifold Approximation and Projection.
 
     Parameters
@@ -40,6 +44,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The distance between rows: a name, "precomputed", or a Numba or Python function of two rows.
     metric_kwds : dict
         The metric's own parameters.
+    output_metric : str or callable
+        The distance in the embedding: "euclidean", "manhattan", "cosine", "haversine" (a sphere),
+        "hyperboloid", "poincare", or a Numba function that gives a distance and its gradient.
+    output_metric_kwds : dict
+        That function's further arguments.
     n_epochs : int or list of int
         Epochs at full size; None chooses. A list keeps the layout after each in `embedding_list_`.
     learning_rate : float
@@ -60,6 +69,11 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The similarity 1 / (1 + a d^2b), in place of `min_dist` and `spread`.
     random_state : int, RandomState or Generator
         A seed gives the same bits on any number of threads, at no cost in speed.
+    target_metric : str or callable
+        "categorical", "ordinal", "count", "hierarchical_categorical", "string", or any metric for
+        a continuous `y`, with `target_metric_kwds`.
+    target_n_neighbors : int
+        A continuous target counts as equal to this many nearest ones; -1 is `n_neighbors`.
     target_weight : float
         How much the labels `y` count against the rows, from 0 to 1.
     transform_mode : "embedding" or "graph"
@@ -70,6 +84,13 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Show a progress bar, made with `tqdm_kwds`.
     unique : bool
         Give `graph_` one row for each distinct row. Copies always share one position.
+    densmap : bool
+        Keep the input's density: rows whose neighbors are far get more room.
+    dens_lambda, dens_frac, dens_var_shift : float
+        How much density counts, in which last share of the epochs, and what is added to the
+        variance of the log radii so that even data stays even.
+    output_dens : bool
+        Set `rad_orig_` and `rad_emb_`, and have `fit_transform` return them too.
     disconnection_distance : float
         Cut edges this long or longer. By default, those between rows with nothing in common.
     precomputed_knn : (indices, distances)
@@ -78,6 +99,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The strength of repulsion, from 0 (classic UMAP) to 1 (keeps neighbors as t-SNE does).
     pca : int
         Reduce the rows to this many principal components first.
+    device : "cpu", "cuda" or "cuda:N"
+        Where the fit, and `transform` after it, run.
+
+    umap-learn's other parameters tune its own engine. They are accepted, and have no effect.
 
     Attributes
     ----------
@@ -85,69 +110,15 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     graph_ : sparse matrix of shape (n_rows, n_rows)
     disconnected_ : bool array of shape (n_rows,)
         Rows without an edge. They lie in a halo around the others.
+    rad_orig_, rad_emb_ : arrays of shape (n_rows,)
+        With `output_dens`: the log of each row's mean squared distance to its neighbors, in the
+        input and in the embedding.
     """
 
     _parameter_constraints = parameters.CONSTRAINTS
     _model: Model
-
-    def __init__(
-        self,
-        n_neighbors: int = 15,
-        n_components: int = 2,
-        metric: str | Callable[..., Any] = "euclidean",
-        metric_kwds: dict[str, Any] | None = None,
-        *,
-        n_epochs: int | Sequence[int] | None = None,
-        learning_rate: float = 1.0,
-        init: str | ArrayLike = "auto",
-        min_dist: float = 0.1,
-        spread: float = 1.0,
-        n_jobs: int | None = -1,
-        set_op_mix_ratio: float = 1.0,
-        local_connectivity: float = 1.0,
-        repulsion_strength: float = 1.0,
-        negative_sample_rate: float = 5,
-        a: float | None = None,
-        b: float | None = None,
-        random_state: int | np.random.RandomState | np.random.Generator | None = None,
-        target_weight: float = 0.5,
-        transform_mode: str = "embedding",
-        force_approximation_algorithm: bool = False,
-        verbose: bool = False,
-        tqdm_kwds: dict[str, Any] | None = None,
-        unique: bool = False,
-        disconnection_distance: float | None = None,
-        precomputed_knn: tuple[Any, ...] | None = (None, None, None),
-        detail: float = DEFAULT_DETAIL,
-        pca: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.n_components = n_components
-        self.metric = metric
-        self.metric_kwds = metric_kwds
-        self.n_epochs = n_epochs
-        self.learning_rate = learning_rate
-        self.init = init
-        self.min_dist = min_dist
-        self.spread = spread
-        self.n_jobs = n_jobs
-        self.set_op_mix_ratio = set_op_mix_ratio
-        self.local_connectivity = local_connectivity
-        self.repulsion_strength = repulsion_strength
-        self.negative_sample_rate = negative_sample_rate
-        self.a = a
-        self.b = b
-        self.random_state = random_state
-        self.target_weight = target_weight
-        self.transform_mode = transform_mode
-        self.force_approximation_algorithm = force_approximation_algorithm
-        self.verbose = verbose
-        self.tqdm_kwds = tqdm_kwds
-        self.unique = unique
-        self.disconnection_distance = disconnection_distance
-        self.precomputed_knn = precomputed_knn
-        self.detail = detail
-        self.pca = pca
+    embedding_: Array
+    graph_: sp.csr_matrix
 
     def fit(
         self,
@@ -157,7 +128,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         *,
         pinned: Mapping[int, ArrayLike] | ArrayLike | None = None,
     ) -> Self:
-        """Embed the rows of X. Class labels `y` draw classes apart; None, NaN and -1 are no label.
+        """Embed the rows of X. Targets `y` draw unlike rows apart; None and NaN are no target.
 
         `pinned` fixes rows at given coordinates: `{row: coordinates}`, or an array like
         `embedding_` with NaN for free rows. `ensure_all_finite=False` lets a metric function see
@@ -165,23 +136,23 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         draft = UMAP()  # checking X sets attributes, and a failed fit must change nothing
-        X = check_rows(draft, X, reset=True)
-        classes = check_labels(y, X.shape[0])
-        options = parameters.options_of(
-            self, X.shape, ensure_all_finite is True, classes is not None
-        )
+        categories = categories_of(X) if self.metric == "gower" else None
+        X = check_rows(draft, X, True, categories, self.device)
+        labels = parameters.labels_of(self, y, X.shape[0])
+        finite, labeled = ensure_all_finite is True, labels is not None
+        options = parameters.options_of(self, X.shape, finite, labeled, categories)
         lists = parameters.neighbor_lists(self, X.shape[0])
         pins = check_pins(pinned, X.shape[0], self.n_components)
         snapshots: list[Array] = []
-        if pins is not None and self.transform_mode == "graph":
-            raise ValueError("pinned needs a layout, and transform_mode='graph' makes none.")
+        if pins is not None:
+            parameters.check_pinnable(self, options)
         with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
-            model = fit_graph(X, options, lists, classes)
+            model = replace(fit_graph(X, options, lists, labels), categories=categories)
             if pins is not None:
                 pins = pins_of_distinct(model, pins)
                 model = replace(model, pinned=np.flatnonzero(~np.isnan(pins[:, 0])))
             if self.transform_mode == "embedding":
-                layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins, classes)
+                layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins, labels)
                 snapshots = [each.astype(output_dtype(X), copy=False) for each in layouts]
                 model = replace(model, layout=snapshots.pop())
         names = getattr(draft, "feature_names_in_", None)
@@ -190,6 +161,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _adopt(self, model: Model, n_features: int, names: Any, snapshots: Any = None) -> Self:
         """Make `model` the fitted one, and set the attributes that show it."""
         graph = model.graph
+        radii: tuple[Any, ...] = None, None, None
+        if self.output_dens and model.layout is not None:
+            with using(self.n_jobs):
+                radii = density_report(model)
         if not self.unique and len(model.first) < len(model.kinds):
             graph = with_copies(graph, model.first, model.kinds)
         shown = {
@@ -199,6 +174,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             "embedding_list_": snapshots or None,
             "graph_": sp.csr_matrix(graph, copy=graph is model.graph),
             "disconnected_": ~model.linked[model.kinds] & (len(model.first) > 1),
+            **dict(zip(("rad_orig_", "rad_emb_", "graph_dists_"), radii, strict=True)),
             "_n_features_out": len(model.kinds) if model.layout is None else model.layout.shape[1],
             "_model": model,
         }
@@ -212,7 +188,14 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _fitted(self) -> Model:
         if not hasattr(self, "_model"):
             raise NotFittedError("This UMAP is not fitted yet. Call fit first.")
-        return self._model
+        return self._model.on_host()
+
+    def _new_rows(self, X: Any, on_host: bool = False) -> tuple[Model, Matrix]:
+        """The fitted model, and X checked against the rows that it was fitted on."""
+        model = self._fitted() if on_host or not hasattr(self, "_model") else self._model
+        if model.options.rows.views:
+            raise ValueError("A combination of two models has no rows to compare new ones with.")
+        return model, check_rows(self, X, False, model.categories, model.options.device)
 
     def fit_transform(
         self,
@@ -222,16 +205,25 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         *,
         pinned: Mapping[int, ArrayLike] | ArrayLike | None = None,
     ) -> Any:
-        """Fit, and return `embedding_`, or `graph_` under `transform_mode="graph"`."""
-        self.fit(X, y, ensure_all_finite, pinned=pinned)
-        return self.graph_ if self.transform_mode == "graph" else self.embedding_
+        """Fit, and return `embedding_`, or `graph_` under `transform_mode="graph"`.
 
-    def transform(self, X: Any) -> Any:
+        With `output_dens`, return `(embedding_, rad_orig_, rad_emb_)`.
+        """
+        self.fit(X, y, ensure_all_finite, pinned=pinned)
+        if self.transform_mode == "graph":
+            return self.graph_
+        if self.output_dens:
+            return self.embedding_, self.rad_orig_, self.rad_emb_
+        return self.embedding_
+
+    def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:
         """Place rows in the embedding. A training row gets its fitted position.
 
         A row's position depends on that row and the model alone. Threads may call this at once.
+        `ensure_all_finite=False` is for a model that was fitted with it.
         """
-        model, X = self._fitted(), check_rows(self, X, reset=False)
+        model, X = self._new_rows(X)
+        _check_leniency(model, ensure_all_finite)
         with using(self.n_jobs):
             if model.layout is not None:
                 return serve.transform(model, X).astype(output_dtype(X), copy=False)
@@ -247,7 +239,7 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         A usual row scores about -1. One twice as far from its neighbors as they are from theirs
         scores -2.
         """
-        model, X = self._fitted(), check_rows(self, X, reset=False)
+        model, X = self._new_rows(X)
         with using(self.n_jobs):
             return serve.score(model, X)
 
@@ -259,9 +251,10 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         with using(self.n_jobs):
             return serve.inverse(model, points).astype(model.fitted_layout.dtype, copy=False)
 
-    def update(self, X: Any) -> Self:
+    def update(self, X: Any, ensure_all_finite: bool | str = True) -> Self:
         """Add rows after the fitted ones, which stay recognizably in place."""
-        model, X = self._fitted(), check_rows(self, X, reset=False)
+        model, X = self._new_rows(X, on_host=True)
+        _check_leniency(model, ensure_all_finite)
         with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
             model = update(model, X)
         return self._adopt(model, X.shape[1], getattr(self, "feature_names_in_", None))
@@ -269,7 +262,28 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], compact: bool = False) -> None:
         """Write a file for `briskmap.load`. A `compact` one rounds the rows to a byte a column."""
         with using(self.n_jobs):
-            storage.save(self, self._fitted(), path, compact)
+            archive.write(path, to_tree(self, compact))
+
+    def _combined(self, other: "UMAP", operator: str) -> "UMAP":
+        if not isinstance(other, UMAP):
+            return NotImplemented
+        with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
+            model = combine(self._fitted(), other._fitted(), operator)
+        kept = {name: getattr(self, name) for name in parameters.OF_THE_LAYOUT}
+        result = UMAP(model.options.search.k + 1, metric="precomputed", **kept)
+        return result._adopt(model, len(model.kinds), None)
+
+    def __mul__(self, other: "UMAP") -> "UMAP":
+        """A layout of the same rows, in which those are near that both models hold near."""
+        return self._combined(other, "*")
+
+    def __add__(self, other: "UMAP") -> "UMAP":
+        """A layout of the same rows, in which those are near that either model holds near."""
+        return self._combined(other, "+")
+
+    def __sub__(self, other: "UMAP") -> "UMAP":
+        """A layout of the same rows, in which those are near that this model alone holds near."""
+        return self._combined(other, "-")
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the model as its saved form, which is smaller and outlives upgrades."""
@@ -287,19 +301,29 @@ class UMAP(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan = self.metric in ("nan_euclidean", "gower")
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
-def load(path: str | os.PathLike[str], metric: Callable[..., Any] | None = None) -> UMAP:
-    """Open a file that `UMAP.save` wrote. It runs no code from the file.
+def _check_leniency(model: Model, ensure_all_finite: bool | str) -> None:
+    asked = model.options.rows
+    matters = callable(asked.metric) or asked.metric == "precomputed"
+    if ensure_all_finite is not True and asked.finite and matters:
+        raise ValueError("ensure_all_finite=False needs a model that was fitted with it.")
 
-    A model fitted with a metric function needs that function again, as `metric`.
-    """
 
-    def build(tree: Tree, model: Model) -> UMAP:
-        estimator = UMAP(**tree["parameters"])
-        return estimator._adopt(model, tree["n_features"], tree["feature_names"], tree["snapshots"])
+def to_tree(estimator: UMAP, compact: bool = False) -> Tree:
+    """What `save` writes."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return storage.describe(estimator.get_params(), estimator._fitted(), compact) | {
+        "n_features": estimator.n_features_in_,
+        "feature_names": None if names is None else list(names),
+        "snapshots": getattr(estimator, "embedding_list_", None),
+    }
 
-    return storage.load(build, path, metric)
+
+def from_tree(tree: Tree, metric: Any = None, output_metric: Any = None) -> UMAP:
+    model = storage.rebuild(tree, {"metric": metric, "output_metric": output_metric})
+    estimator = UMAP(**tree["parameters"])
+    return estimator._adopt(model, tree["n_features"], tree["feature_names"], tree["snapshots"])

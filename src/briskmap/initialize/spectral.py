@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from briskmap.runtime.arrays import Array, round_up
 from briskmap.runtime.linalg import orthonormal, product, ritz
+from briskmap.runtime.places import group_means
 from briskmap.runtime.progress import mark
 from briskmap.runtime.random import derive, uniform
 from briskmap.values import Graph
@@ -65,7 +66,7 @@ def spectral(graph: Graph, n_components: int, key: int, guide: Array | None = No
     if guide is None:
         centers = uniform(derive(key, "islands"), (n_islands, n_components))
     else:
-        centers = np.stack([np.bincount(island, axis) / sizes for axis in guide.T], axis=1)
+        centers = group_means(guide, island)
     start, extent = centers[island], float(centers.std(axis=0).max()) or 1.0
     for large in np.argsort(-sizes, kind="stable")[:_MOST_ISLANDS]:
         if sizes[large] > n_components + 1:

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
 from briskmap.initialize.spectral import spectral
-from briskmap.metrics.pca import principal_axes
+from briskmap.metrics.pca import Projection, principal_axes
 from briskmap.runtime.arrays import Array, padded
 from briskmap.runtime.linalg import product
-from briskmap.runtime.random import derive, sample, uniform
+from briskmap.runtime.places import beside, group_means, on_host, rows_at, uniform_beside
+from briskmap.runtime.random import derive, sample
 from briskmap.runtime.threads import over, piece
 from briskmap.values import Graph, Matrix
 
@@ -17,7 +20,7 @@ type Features = Callable[[Array | slice], Matrix]
 """Some rows as float32 coordinates in which a straight line means something."""
 
 NAMES = ("auto", "pca", "spectral", "tswspectral", "random")
-_SMOOTHING = 3
+SMOOTHING = 3
 _FENCE = 8  # interquartile ranges from the median, past which a start is drawn in
 
 
@@ -35,10 +38,14 @@ def principal_scores(features: Features, n: int, n_components: int, key: int) ->
         spans = np.abs(some - np.median(some[:: 1 + len(some) // 16], axis=0)).max(axis=1)
         some = some[spans <= _FENCE * np.sort(spans)[len(spans) * 9 // 10]]
     else:
-        some = features(
-            sample(derive(key, "rows"), n, 1536 * max(1, min(12, (1 << 20) // (1 + some.nnz))))
-        )
+        size = 1536 * max(1, min(12, (1 << 20) // (1 + some.nnz)))
+        some = features(sample(derive(key, "rows"), n, size))
     projection = principal_axes(some, n_components, derive(key, "axes"), rounds=3)
+    return projected(features, projection, n, n_components)
+
+
+@singledispatch
+def projected(features: Any, projection: Projection, n: int, n_components: int) -> Array:
     scores = np.empty((n, n_components), np.float32)
 
     def project(start: int, stop: int) -> None:
@@ -50,20 +57,21 @@ def principal_scores(features: Features, n: int, n_components: int, key: int) ->
 
 def _fenced(start: Array) -> Array:
     """Center a start, draw its outliers in, and make its widest axis about 1 wide."""
-    some = np.sort(start[sample(0, len(start), 2048)], axis=0)
+    some = np.sort(on_host(start[sample(0, len(start), 2048)]), axis=0)
     low, middle, high = (some[(len(some) - 1) * q // 100] for q in (10, 50, 90))
     reach = (high - low).max() or (some[-1] - some[0]).max() or 1
-    scaled = (start - middle) / reach
-    inside = np.clip(scaled, -3, 3)
+    scaled = (start - beside(start, middle)) / float(reach)
+    inside = scaled.clip(-3, 3)
     beyond = scaled - inside
-    return (inside + beyond / (1 + np.abs(beyond) / 3)).astype(np.float32)
+    return inside + beyond / (1 + abs(beyond) / 3)
 
 
-def _smoothed(start: Array, graph: Graph) -> Array:
+@singledispatch
+def smoothed(start: Array, graph: Graph) -> Array:
     """Move each row to the mean of its neighbors, so that strays rejoin their clusters."""
     n, width = start.shape
     spread = padded(np.concatenate([start, np.ones((n, 1), np.float32)], axis=1))
-    for _ in range(_SMOOTHING):
+    for _ in range(SMOOTHING):
         spread = product(graph, spread)
     weights = spread[:, width : width + 1]
     return np.divide(spread[:, :width], weights, out=start.copy(), where=weights > 1e-30)
@@ -71,9 +79,8 @@ def _smoothed(start: Array, graph: Graph) -> Array:
 
 def _by_class(start: Array, classes: Array) -> Array:
     """Draw each class in around its mean. Classes that overlap would tear each other."""
-    sizes = np.maximum(np.bincount(classes + 1), 1)
-    means = np.stack([np.bincount(classes + 1, axis) / sizes for axis in start.T], 1)[classes + 1]
-    return np.where(classes[:, None] < 0, start, means + (start - means) / 8).astype(np.float32)
+    means = rows_at(group_means(start, classes + 1), classes + 1)
+    return start + (means - start) * 0.875 * (classes[:, None] >= 0)
 
 
 def choose_start(
@@ -81,21 +88,21 @@ def choose_start(
 ) -> Array:
     """A centered float32 start, about 1 wide, in which no two rows coincide."""
     n, init, n_components, key = graph.shape[0], options.init, options.n_components, options.key
-    noise = uniform(derive(key, "noise"), (n, n_components))
+    noise = uniform_beside(graph.data, derive(key, "noise"), (n, n_components))
     if not isinstance(init, str):
-        start = init
-    elif init == "random":
+        return beside(noise, _fenced(init).astype(np.float32)) + noise * 1e-4
+    if init == "random":
         start = noise
     elif features is None:
         if init == "pca":
             raise ValueError("init='pca' needs rows or dense distances. Use 'auto' or 'spectral'.")
-        start = spectral(graph, n_components, key)
+        start = spectral(on_host(graph), n_components, key).astype(np.float32)
     else:
-        start = _fenced(principal_scores(features, n, n_components, key))
+        start = _fenced(beside(noise, principal_scores(features, n, n_components, key)))
         if init == "auto" and classes is not None:
-            start = _by_class(start, classes)
+            start = _by_class(start, beside(start, classes))
         if init == "auto" and n > 200:  # a smaller graph would smooth to a single point
-            start = _smoothed(start, graph)
+            start = smoothed(start, graph)
         elif init.endswith("spectral"):
-            start = spectral(graph, n_components, key, guide=start)
-    return _fenced(start) + noise * np.float32(1e-4)
+            start = spectral(on_host(graph), n_components, key, on_host(start)).astype(np.float32)
+    return _fenced(beside(noise, start)) + noise * 1e-4

@@ -5,11 +5,14 @@ writes. Threads take chunks of blocks from a shared counter without leaving comp
 """
 
 import time
-from typing import NamedTuple
+from functools import lru_cache, singledispatch
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from briskmap.layout.forces import attraction, repulsion
+from briskmap.layout.geometry import Geometry
 from briskmap.layout.sampling import PHASES
 from briskmap.runtime.access import (
     gather_points,
@@ -22,7 +25,7 @@ from briskmap.runtime.access import (
     store_points,
 )
 from briskmap.runtime.arrays import LANES, Array
-from briskmap.runtime.jit import kernel
+from briskmap.runtime.jit import Compiled, kernel
 from briskmap.runtime.scalar import claim, raise_counter, read_counter
 from briskmap.runtime.threads import over, thread_count
 from briskmap.runtime.vector import dot, sqrt
@@ -51,6 +54,8 @@ class Run(NamedTuple):
     """For each stratum, how many points its negative stands for."""
     mobility: Array
     """For each point, a factor on its steps."""
+    grip: Array
+    """For each point, a factor on the pull of its edges. Empty if there are none."""
     anchors: Array
     stiffness: Array
     """For each point, the strength of a spring to its anchor. Empty if there are none."""
@@ -62,60 +67,77 @@ class Run(NamedTuple):
     softening: np.float32
 
 
-@kernel
-def _work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: int) -> bool:
-    """Run chunks until all before epoch `stop` are taken, or until waiting grows long."""
-    _, n_blocks, slots, _ = run.tails.shape
-    n_chunks, n, b, waited = -(-n_blocks // chunk), run.n_field, run.b, 0
-    while waited < _PATIENCE:
-        ticket = read_counter(counters, _TAKEN)
-        epoch, first = ticket // n_chunks, ticket % n_chunks * chunk
-        if epoch >= stop:
-            return True
-        waited += 1
-        if read_counter(counters, _DONE) < epoch * n_chunks or not claim(counters, _TAKEN, ticket):
-            continue
-        now, seen, phase = epoch % 2, epoch % len(run.field), epoch % PHASES
-        step, rate = run.plan[epoch, 0], run.plan[epoch, 1]
-        for block in range(first, min(first + chunk, n_blocks)):
-            at = block * LANES
-            y = load_points(run.movers, (now, at), axes)
-            pull = push = y * 0.0
-            for slot in range(slots):
-                other = gather_points(run.field, seen, run.tails, (phase, block, slot), y)
-                pull += attraction(other - y, b)
-            for stratum in range(len(run.sizes)):
-                j = (at & run.follow) + run.negatives[epoch, stratum]
-                j -= n * (j >= n)
-                prefetch(run.field, (seen, j + 2 * LANES))
-                away = y - repeat_point(run.field, (seen, np.uint64(j)), y)
-                push += repulsion(away, b, run.softening, run.sizes[stratum])
-            # An edge counts twice, since classic UMAP moves both its ends.
-            force = pull * (2 / slots) + push * (rate / n)
-            if len(run.stiffness):
-                force += (load_points(run.anchors, at, axes) - y) * load(run.stiffness, at)
-            # Adam, with one mean square for each point so that no axis is favored.
-            square = load(run.moments, block) * MEMORY + dot(force, force) * ((1 - MEMORY) / 2)
-            mean = load_like(run.moments, (block, LANES), y) * MOMENTUM + force * (1 - MOMENTUM)
-            store(run.moments, block, square)
-            store(run.moments, (block, LANES), mean)
-            size = load(run.mobility, at) * step / (sqrt(square) + 0.01)
-            shrinking = repeat_point(run.plan, (epoch, 2), y)
-            store_points(run.movers, (1 - now, at), (y + mean * size) * shrinking)
-        raise_counter(counters, _DONE)
-        waited = 0
-    return False
+@lru_cache(maxsize=16)
+def _worker(name: str, gap: Compiled, along: Compiled, add: Compiled) -> Compiled:
+    """The loop, compiled for one geometry."""
+
+    def work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: int) -> bool:
+        """Run chunks until all before epoch `stop` are taken, or until waiting grows long."""
+        _, n_blocks, slots, _ = run.tails.shape
+        n_chunks, n, b, waited = -(-n_blocks // chunk), run.n_field, run.b, 0
+        while waited < _PATIENCE:
+            ticket = read_counter(counters, _TAKEN)
+            epoch, first = ticket // n_chunks, ticket % n_chunks * chunk
+            if epoch >= stop:
+                return True
+            waited += 1
+            if read_counter(counters, _DONE) < epoch * n_chunks or not claim(
+                counters, _TAKEN, ticket
+            ):
+                continue
+            now, seen, phase = epoch % 2, epoch % len(run.field), epoch % PHASES
+            step, rate = run.plan[epoch, 0], run.plan[epoch, 1]
+            for block in range(first, min(first + chunk, n_blocks)):
+                at = block * LANES
+                y = load_points(run.movers, (now, at), axes)
+                pull = push = y * 0.0
+                for slot in range(slots):
+                    other = gather_points(run.field, seen, run.tails, (phase, block, slot), y)
+                    d2, away = gap(y, other)
+                    pull -= attraction(d2, away, b)
+                for stratum in range(len(run.sizes)):
+                    j = (at & run.follow) + run.negatives[epoch, stratum]
+                    j -= n * (j >= n)
+                    prefetch(run.field, (seen, j + 2 * LANES))
+                    d2, away = gap(y, repeat_point(run.field, (seen, np.uint64(j)), y))
+                    push += repulsion(d2, away, b, run.softening, run.sizes[stratum])
+                if len(run.grip):
+                    pull *= load(run.grip, at)
+                # An edge counts twice, since classic UMAP moves both its ends.
+                force = pull * (2 / slots) + push * (rate / n)
+                if len(run.stiffness):
+                    force += (load_points(run.anchors, at, axes) - y) * load(run.stiffness, at)
+                force = along(y, force)
+                # Adam, with one mean square for each point so that no axis is favored.
+                square = load(run.moments, block) * MEMORY + dot(force, force) * ((1 - MEMORY) / 2)
+                mean = load_like(run.moments, (block, LANES), y) * MOMENTUM + force * (1 - MOMENTUM)
+                store(run.moments, block, square)
+                store(run.moments, (block, LANES), mean)
+                size = load(run.mobility, at) * step / (sqrt(square) + 0.01)
+                shrinking = repeat_point(run.plan, (epoch, 2), y)
+                store_points(run.movers, (1 - now, at), add(y, mean * size) * shrinking)
+            raise_counter(counters, _DONE)
+            waited = 0
+        return False
+
+    return kernel(work, f"_{name}") if name else numba.njit(nogil=True)(work)
 
 
-def advance(run: Run, n_components: int, start: int, stop: int) -> None:
+def advance(run: Run, geometry: Geometry, n_axes: int, start: int, stop: int) -> None:
     """Run the epochs from `start` to `stop`."""
+    run_epochs(run.movers, run, geometry, n_axes, range(start, stop))
+
+
+@singledispatch
+def run_epochs(_: Any, run: Run, geometry: Geometry, n_axes: int, epochs: range) -> None:
     n_blocks = run.tails.shape[1]
     threads = max(1, min(thread_count(), n_blocks // 32))
     chunk = max(8, min(256, n_blocks // (8 * threads)))
-    counters = np.full(2 * _DONE, start * -(-n_blocks // chunk))
+    counters = np.full(2 * _DONE, epochs.start * -(-n_blocks // chunk))
+    worker = _worker(geometry.name, geometry.gap, geometry.along, geometry.add)
 
     def work(*_: int) -> None:
-        while not _work(run, (True,) * n_components, counters, stop, chunk):
+        while not worker(run, (True,) * n_axes, counters, epochs.stop, chunk):
             time.sleep(0)
 
     over(threads, 1, work)

@@ -5,23 +5,25 @@ A point moves by small noisy steps, so the larger a cluster is, the slower it tr
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 import scipy.sparse as sp
 
 from briskmap.layout.optimize import optimize
-from briskmap.layout.run import Holds
+from briskmap.layout.run import leashed
 from briskmap.layout.sampling import sample_edges
 from briskmap.layout.schedule import DEFAULT_DETAIL, LayoutOptions, schedule_for
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.jit import kernel
 from briskmap.runtime.linalg import parts
+from briskmap.runtime.places import group_means, rows_at
 from briskmap.runtime.random import derive, draws
 from briskmap.runtime.threads import over
-from briskmap.values import Graph
+from briskmap.values import Graph, linked_rows
 
 COARSEN_ABOVE = 30_000
-_SEED_SHARE = 8  # one row in this many gathers its neighbors
+SEED_SHARE = 8  # one row in this many gathers its neighbors
 
 
 @kernel
@@ -41,15 +43,16 @@ def _choose_parents(
         out[row] = parent
 
 
+@singledispatch
 def coarsen(graph: Graph, key: int) -> tuple[Array, Graph]:
     """Each row's group, and the graph of the groups, whose edges are a sample of the rows' own."""
     n = graph.shape[0]
-    seeds, parents = draws(key, n) % np.uint64(_SEED_SHARE) == 0, np.empty(n, np.int32)
+    seeds, parents = draws(key, n) % np.uint64(SEED_SHARE) == 0, np.empty(n, np.int32)
     over(n, 1 << 14, _choose_parents, parts(graph), seeds, parents)
     everyone = np.arange(n, dtype=np.int32)
     groups = (np.cumsum(parents == everyone, dtype=np.int32) - 1)[parents]
     drawn = sample_edges(graph, everyone, groups, derive(key, "edges"), slots=1)
-    linked = np.diff(graph.indptr) > 0
+    linked = linked_rows(graph)
     tails = drawn.reshape(len(drawn), -1)[:, :n].compress(linked, axis=1).astype(np.int64)
     heads = groups[linked].astype(np.int64)
     edges = np.concatenate([heads << 32 | tails, tails << 32 | heads], axis=None)
@@ -65,18 +68,18 @@ def coarse_to_fine(
     graph: Graph, start: Array, options: LayoutOptions, snapshots: Collection[int] = ()
 ) -> list[Array]:
     """Like `optimize`, for a start with the data's global shape, to which points stay leashed."""
-    n, anchors, stage = len(start), start[:, : options.n_components], "whole"
+    n, stage = len(start), "whole"
+    anchors = start[:, : options.n_axes]
     if n > COARSEN_ABOVE:
         key = derive(options.key, "coarse")
         groups, coarse = coarsen(graph, key)
         if coarse.shape[0] < n // 2:
-            sizes = np.bincount(groups)
-            means = np.stack([np.bincount(groups, axis) / sizes for axis in start.T], axis=1)
             rough = replace(
                 options, n_epochs=None, detail=min(options.detail, DEFAULT_DETAIL), key=key
             )
-            start = coarse_to_fine(coarse, means.astype(np.float32), rough)[0].take(groups, axis=0)
+            start = rows_at(coarse_to_fine(coarse, group_means(start, groups), rough)[0], groups)
             stage = "fine"
+        del groups, coarse
     schedule = schedule_for(n, options, stage)
-    holds = Holds(np.diff(graph.indptr) > 0, np.full(n, schedule.leash, np.float32), anchors)
+    holds = leashed(linked_rows(graph), anchors, schedule.leash)
     return optimize(graph, start, options, schedule, holds, snapshots)

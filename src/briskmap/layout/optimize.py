@@ -10,6 +10,7 @@ from briskmap.layout.run import Holds, as_points, new_run
 from briskmap.layout.sampling import sample_edges, spatial_order
 from briskmap.layout.schedule import LayoutOptions, Schedule, final_rate
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.places import counting_beside, on_host, rows_at, zeros_beside
 from briskmap.runtime.progress import mark
 from briskmap.runtime.random import derive, draws, sample
 from briskmap.values import Graph
@@ -26,14 +27,14 @@ def balanced(start: Array, graph: Graph, options: LayoutOptions) -> Array:
     Points move too slowly for the whole to grow, so a long thin shape would buckle instead.
     """
     n, key = len(start), derive(options.key, "balance")
-    start = start / (start[sample(key, n, 4096)].std(axis=0, dtype=np.float64).max() or 1)
+    width = on_host(start[sample(key, n, 4096)]).std(axis=0, dtype=np.float64).max() or 1
     spread = _LEAST_SPREAD * min(1, (n / 1000) ** 0.25)
     if graph.nnz:
         edges = sample(key, graph.nnz, 2048)
         heads = np.searchsorted(graph.indptr, edges, side="right") - 1
-        first, second = (draws(key, 1 << 14) % np.uint64(n)).reshape(2, -1)
+        first, second = (draws(key, 1 << 14) % np.uint64(n)).astype(np.int32).reshape(2, -1)
         linked, random = (
-            np.square(start[i] - start[j]).sum(axis=1)
+            np.square(on_host(start[i] - start[j]) / width).sum(axis=1)
             for i, j in ((heads, graph.indices[edges]), (first, second))
         )
         weights, rate = graph.data[edges], min(final_rate(n, options), 16)
@@ -45,7 +46,7 @@ def balanced(start: Array, graph: Graph, options: LayoutOptions) -> Array:
             if inward >= rate * np.mean(far / (far + 0.1) / (1 + (far + 0.1) ** options.b)):
                 break
             spread *= 1.1
-    return (start * (spread * options.length)).astype(np.float32)
+    return start * float(spread * options.length / width)
 
 
 def optimize(
@@ -61,46 +62,38 @@ def optimize(
     A start may have spare axes, through which clusters pass each other instead of tearing. They
     shrink away in the first epochs.
     """
-    n, n_components, n_epochs = len(start), options.n_components, len(schedule.steps)
-    flat_from = int(_LIFTED * n_epochs) if start.shape[1] > n_components else 0
-    length, layout = np.float32(options.length), start
-    per_call = 1 + _FORCES_PER_CALL // (start.size * (4 * schedule.slots + schedule.negatives))
+    n, n_axes, n_epochs = len(start), options.n_axes, len(schedule.steps)
+    flat_from = int(_LIFTED * n_epochs) if start.shape[1] > n_axes else 0
+    length, layout = options.length, start
+    per_call = 1 + _FORCES_PER_CALL // (n * n_axes * (4 * schedule.slots + schedule.negatives))
     free = holds.mobility > 0
     if not (n_free := int(free.sum())):
-        return [start[:, :n_components].copy() for _ in range(len(snapshots) + 1)]
-    taken = [start[:, :n_components].copy()] * (0 in snapshots)
+        return [start[:, :n_axes] * 1 for _ in range(len(snapshots) + 1)]
+    taken = [start[:, :n_axes] * 1] if 0 in snapshots else []
     sorts = {flat_from, *(n_epochs * i // schedule.n_sorts for i in range(schedule.n_sorts + 1))}
     for first, stop in pairwise(sorted(sorts)):
-        key, axes = (
-            derive(options.key, f"epoch {first}"),
-            start.shape[1] if first < flat_from else n_components,
-        )
-        order, places = spatial_order(layout[:, :n_components], key), np.empty(n, np.int32)
+        key = derive(options.key, f"epoch {first}")
+        axes = start.shape[1] if first < flat_from else n_axes
+        order = spatial_order(layout[:, :n_axes], key)
         if n_free < n:  # points that stay go last, where no epoch visits them
-            order = np.concatenate([order[free[order]], order[~free[order]]])
-        places[order] = np.arange(n, dtype=np.int32)
-        movers = as_points(layout.take(order, axis=0)[:, :axes], length, copies=2)
+            order[:n_free], order[n_free:] = order[free[order]], order[~free[order]]
+        places = zeros_beside(order, (n,), np.int32)
+        places[order] = counting_beside(order, n)
+        movers = as_points(rows_at(layout, order)[:, :axes], length, copies=2)
         movers[1] = movers[0]
         tails = sample_edges(graph, order[:n_free], places, key, schedule.slots)
-        run = new_run(
-            movers,
-            movers,
-            n,
-            tails,
-            holds.take(order[:n_free]),
-            schedule,
-            slice(first, stop),
-            options,
-        )
-        if axes > n_components:
-            fading = np.arange(first, stop) >= flat_from // 4
-            run.plan[fading, 2 + n_components :] = max(0, 1 - _FADING / flat_from)
+        held, epochs = holds.take(order[:n_free]), slice(first, stop)
+        run = new_run(movers, movers, n, tails, held, schedule, epochs, options)
+        if axes > n_axes:
+            run.plan[max(0, flat_from // 4 - first) :, 2 + n_axes :] = max(
+                0, 1 - _FADING / flat_from
+            )
         pauses = {*range(first, stop, per_call), stop, *(e for e in snapshots if first < e < stop)}
         for begin, end in pairwise(sorted(pauses)):
-            advance(run, axes, begin - first, end - first)
+            advance(run, options.geometry, axes, begin - first, end - first)
             mark(end / n_epochs)
             if end == stop or end in snapshots:
-                layout = movers[(end - first) % 2].take(places, axis=0)[:, :axes] * length
-                taken += [layout[:, :n_components].copy()] if end in snapshots else []
-        del run, tails
-    return [*taken, np.ascontiguousarray(layout[:, :n_components])]
+                layout = rows_at(movers[(end - first) % 2], places)[:, :axes] * length
+                taken += [layout[:, :n_axes] * 1] if end in snapshots else []
+        del run, tails, held
+    return [*taken, layout[:, :n_axes] * 1]

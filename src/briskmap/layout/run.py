@@ -8,7 +8,8 @@ from briskmap.layout.epochs import MEMORY, MOMENTUM, Run
 from briskmap.layout.sampling import sample_negatives
 from briskmap.layout.schedule import LayoutOptions, Schedule
 from briskmap.runtime.access import point_width
-from briskmap.runtime.arrays import LANES, Array, aligned, round_up
+from briskmap.runtime.arrays import LANES, Array, round_up
+from briskmap.runtime.places import beside, rows_at, zeros_beside
 from briskmap.runtime.random import derive
 
 
@@ -21,26 +22,30 @@ class Holds:
     stiffness: Array | None = None
     """The strength of a spring that draws a point to its anchor."""
     anchors: Array | None = None
+    grip: Array | None = None
+    """A factor on the pull of a point's edges."""
 
     def take(self, order: Array) -> "Holds":
-        if self.stiffness is None or self.anchors is None:
-            return Holds(self.mobility[order])
-        return Holds(self.mobility[order], self.stiffness[order], self.anchors.take(order, axis=0))
+        arrays = self.mobility, self.stiffness, self.anchors, self.grip
+        return Holds(*(each if each is None else rows_at(each, order) for each in arrays))  # type: ignore[arg-type]
 
 
-def as_points(
-    layout: Array, length: float | np.float32, copies: int = 1, width: int | None = None
-) -> Array:
+def leashed(mobility: Array, anchors: Array, leash: float) -> Holds:
+    """Every point on a spring of the same stiffness."""
+    return Holds(mobility, zeros_beside(anchors, (len(anchors),)) + leash, anchors)
+
+
+def as_points(layout: Array, length: float, copies: int = 1, width: int | None = None) -> Array:
     """(copies, points, width) in the optimizer's units, padded to whole blocks."""
     n, n_components = layout.shape
-    points = aligned((copies, round_up(n), width or point_width(n_components)))
+    points = zeros_beside(layout, (copies, round_up(n), width or point_width(n_components)))
     for axis in range(n_components):  # NumPy is slow along a short last axis
-        np.divide(layout[:, axis], np.float32(length), out=points[0, :n, axis])
+        points[0, :n, axis] = layout[:, axis] / length
     return points
 
 
-def _whole_blocks(values: Array | None) -> Array:
-    out = np.zeros(0 if values is None else round_up(len(values)), np.float32)
+def _whole_blocks(like: Array, values: Array | None) -> Array:
+    out = zeros_beside(like, (0 if values is None else round_up(len(values)),))
     if values is not None:
         out[: len(values)] = values
     return out
@@ -64,20 +69,21 @@ def new_run(
     plan[:, 1] = schedule.rates[epochs]
     key = derive(options.key, f"negatives {epochs.start}")
     negatives, sizes = sample_negatives(n_field, schedule.negatives, schedule.near, len(plan), key)
-    anchors = np.empty((0, 0)) if holds.anchors is None else holds.anchors
+    anchors = zeros_beside(movers, (0, 0)) if holds.anchors is None else holds.anchors
     return Run(
         movers=movers,
         field=field,
         n_field=n_field,
         tails=tails,
-        negatives=negatives,
+        negatives=beside(movers, negatives),
         follow=-1 if field is movers else 0,
-        sizes=sizes,
-        mobility=_whole_blocks(holds.mobility),
+        sizes=beside(movers, sizes),
+        mobility=_whole_blocks(movers, holds.mobility),
+        grip=_whole_blocks(movers, holds.grip),
         anchors=as_points(anchors, options.length, width=width)[0],
-        stiffness=_whole_blocks(holds.stiffness),
-        moments=aligned((tails.shape[1], (width + 1) * LANES)),
-        plan=plan,
+        stiffness=_whole_blocks(movers, holds.stiffness),
+        moments=zeros_beside(movers, (tails.shape[1], (width + 1) * LANES)),
+        plan=beside(movers, plan),
         b=np.float32(options.b),
         softening=np.float32(schedule.softening),
     )

@@ -4,7 +4,7 @@ Points are kept in spatial order, so a block of 16 lies close together and dista
 follows distance in the layout. Any order gives unbiased forces; a good one gives quiet ones.
 """
 
-from functools import cache
+from functools import cache, singledispatch
 
 import numpy as np
 
@@ -22,17 +22,18 @@ PHASES = 4
 
 
 @cache
-def _dilated(n_axes: int) -> Array:
+def dilated_grid(n_axes: int) -> Array:
     """Each grid coordinate with its bits spread `n_axes` apart."""
     bits = min(14, 30 // n_axes)
     cells = np.arange(1 << bits)
     return np.sum([(cells >> bit & 1) << bit * n_axes for bit in range(bits)], axis=0)
 
 
+@singledispatch
 def spatial_order(points: Array, key: int) -> Array:
     """The points along a Z-order curve through up to six axes, shifted so that its seams move."""
     axes = np.ascontiguousarray(points[:, :6].T)
-    dilated, lows = _dilated(len(axes)), axes.min(axis=1)
+    dilated, lows = dilated_grid(len(axes)), axes.min(axis=1)
     extent = max((axes.max(axis=1) - lows).max(), np.float32(1e-20))
     lows -= (uniform(key, (1, len(axes)))[0] + 1) * (extent / 4)
     codes = np.arange(len(points))
@@ -90,6 +91,7 @@ def _sample_edges(
             out[phase, block, slot, lane] = drawn[mark]
 
 
+@singledispatch
 def sample_edges(graph: Graph, order: Array, places: Array, key: int, slots: int) -> Array:
     """For each phase, block, slot and lane, the place of a neighbor, drawn by its weight.
 
@@ -98,6 +100,7 @@ def sample_edges(graph: Graph, order: Array, places: Array, key: int, slots: int
     return _sample(parts(graph), order, places, draws(key, len(order)).view(np.int64), slots)
 
 
+@singledispatch
 def sample_lists(indices: Array, weights: Array, places: Array, keys: Array, slots: int) -> Array:
     """The same from lists of one length. A row's sample depends on its list and its key alone."""
     n, k = indices.shape

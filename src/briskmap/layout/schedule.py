@@ -1,9 +1,13 @@
 """What the layout's options mean for each epoch."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from briskmap.layout.geometry import GEOMETRIES, Geometry, from_function
 from briskmap.runtime.arrays import Array
 
 DEFAULT_DETAIL = 0.2
@@ -21,11 +25,30 @@ class LayoutOptions:
     repulsion_strength: float = 1.0
     negative_sample_rate: float = 5
     key: int = 0
+    output_metric: str | Callable[..., Any] = "euclidean"
+    output_metric_kwds: dict[str, Any] = field(default_factory=dict)
+    dens_lambda: float = 0.0
+    """The weight of the density term. It is 0 unless densMAP is asked for."""
+    dens_frac: float = 0.3
+    dens_var_shift: float = 0.1
 
     @property
     def length(self) -> float:
         """The distance at which similarity is a half. The optimizer works in this unit."""
-        return float(np.float32(self.a ** (-0.5 / self.b)))
+        curved = isinstance(self.output_metric, str) and self.geometry.curved
+        return 1.0 if curved else float(np.float32(self.a ** (-0.5 / self.b)))
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        if isinstance(self.output_metric, str):
+            return GEOMETRIES[self.output_metric]
+        arguments = tuple(self.output_metric_kwds.values())
+        return from_function(self.output_metric, arguments, self.n_components, self.length)
+
+    @property
+    def n_axes(self) -> int:
+        """The number of the optimizer's own coordinates."""
+        return self.n_components + self.geometry.spare_axes
 
 
 @dataclass(frozen=True)

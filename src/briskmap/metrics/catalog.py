@@ -72,6 +72,15 @@ _METRICS = {
     "nan_euclidean": replace(
         _EUCLIDEAN, formula=formulas.NAN_SQUARED, proxy=changes.known, missing=True
     ),
+    "gower": Metric(
+        formulas.GOWER,
+        proxy=changes.scattered,
+        cutoff=1,
+        keywords=("categorical",),
+        missing=True,
+        sparse=False,
+    ),
+    "levenshtein": Metric(formulas.LEVENSHTEIN, sparse=False),
     "canberra": Metric(formulas.CANBERRA, proxy=changes.root, degree=0),
     "braycurtis": Metric(formulas.BRAY_CURTIS, proxy=changes.root, degree=0),
     "cosine": _COSINE,

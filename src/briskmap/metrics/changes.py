@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from briskmap.metrics.block import Block, DenseBlock
+from briskmap.runtime.arrays import Array
 
 BLANK = 4.0
 """The length given to a row with no direction, which leaves it far from the whole unit sphere."""
@@ -89,6 +90,15 @@ def light_unit(block: Block) -> Block:
 
 def known(block: Block) -> Block:
     return block.map(np.nan_to_num)
+
+
+def scattered(block: Block) -> Block:
+    """For Gower's coordinates: categories, which start at 2, strewn over the numbers' own range."""
+
+    def scatter(x: Array) -> Array:
+        return np.where(x >= 2, x * np.float32(0.618034) % 1 * 2 - 0.5, np.nan_to_num(x, nan=0.5))
+
+    return block.map(scatter)
 
 
 def cumulative(block: Block) -> Block:

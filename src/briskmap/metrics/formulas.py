@@ -7,6 +7,7 @@ so a column of two zeros must add nothing. `n` is the number of features and `p`
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 from briskmap.runtime.access import load
@@ -19,6 +20,7 @@ from briskmap.runtime.vector import (
     full,
     largest,
     maximum,
+    minimum,
     popcount,
     total,
     where,
@@ -168,6 +170,25 @@ def _present_and_missing(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     return where(present, square, 0.0), where(present, 0.0, 1.0)
 
 
+def _capped_and_missing(x: Vector, y: Vector) -> tuple[Vector, Vector]:
+    gap = absolute(x - y)
+    present = gap > -1.0
+    return where(present, minimum(gap, 1.0), 0.0), where(present, 0.0, 1.0)
+
+
+@numba.njit
+def _levenshtein(x: Array, y: Array, count: int, n: int, p: float) -> float:
+    """The edits between two strings, each the numbers of its characters and then zeros."""
+    a, b = np.count_nonzero(x[:n]), np.count_nonzero(y[:n])
+    edits = np.arange(b + 1)
+    for i in range(a):
+        diagonal, edits[0] = edits[0], i + 1
+        for j in range(b):
+            best = min(diagonal + (x[i] != y[j]), edits[j] + 1, edits[j + 1] + 1)
+            diagonal, edits[j + 1] = edits[j + 1], best
+    return edits[b]
+
+
 SQUARED = _of_sum("squared", lambda x, y: (x - y) * (x - y), degree=2)
 MANHATTAN = _of_sum("manhattan", lambda x, y: absolute(x - y))
 CANBERRA = _of_sum("canberra", _canberra)
@@ -183,6 +204,12 @@ BRAY_CURTIS = _of_sums(
 NAN_SQUARED = _of_sums(
     "nan_squared", _present_and_missing, lambda squares, missing, n: squares * n / (n - missing)
 )
+GOWER = _of_sums(
+    "gower",
+    _capped_and_missing,
+    lambda gaps, missing, n: gaps / (n - missing) if n > missing else 1,
+)
+LEVENSHTEIN = Formula("", _levenshtein, ordered=True)
 CHEBYSHEV = Formula("chebyshev", _chebyshev)
 MINKOWSKI = Formula("minkowski", _minkowski)
 WASSERSTEIN = Formula("wasserstein", _wasserstein, ordered=True)

@@ -1,5 +1,7 @@
 """Which rows are copies of each other. Rows with the same 64-bit hash count as copies."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from briskmap.runtime.arrays import Array
@@ -29,6 +31,7 @@ def hash_rows(rows: Rows) -> Array:
     return out
 
 
+@singledispatch
 def distinct(hashes: Array) -> tuple[Array, Array]:
     """The first row of each kind, in order, and each row's place among those."""
     ordered = np.sort(hashes)

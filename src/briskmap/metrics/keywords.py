@@ -42,6 +42,23 @@ def read_keywords(
     return numbers, None
 
 
+def gower_scales(X: Matrix, kwds: Mapping[str, Any]) -> tuple[Array, Array]:
+    """Weights and offsets that bring numbers between 0 and 1, and category numbers to 2 and up."""
+    if unknown := sorted(kwds.keys() - {"categorical"}):
+        raise ValueError(f"metric_kwds has {unknown[0]!r}, but metric='gower' takes categorical.")
+    categorical = np.zeros(X.shape[1], bool)
+    try:
+        categorical[list(kwds.get("categorical", ()))] = True
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"metric_kwds['categorical'] must list column numbers: {error}") from error
+    if np.nanmax(X[:, categorical] % 1, initial=0):
+        raise ValueError("metric='gower' needs whole numbers in the categorical columns.")
+    low, high = (np.nan_to_num(f.reduce(X, axis=0, dtype=np.float64)) for f in (np.fmin, np.fmax))
+    with np.errstate(over="ignore"):  # infinity gets its own error when the rows are prepared
+        ranges = np.where(categorical | (high == low), 1, high - low)
+    return 1 / ranges, low - 2 * categorical
+
+
 def _array(value: Any, key: str, shape: tuple[int, ...]) -> Array:
     array = np.array(value, np.float64)
     if array.shape != shape:

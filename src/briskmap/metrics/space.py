@@ -14,7 +14,7 @@ from briskmap.metrics.catalog import Metric
 from briskmap.metrics.checks import check_values
 from briskmap.metrics.formulas import SQUARED
 from briskmap.metrics.identity import hash_rows
-from briskmap.metrics.keywords import read_keywords
+from briskmap.metrics.keywords import gower_scales, read_keywords
 from briskmap.metrics.measure import Measure, from_function, measurer
 from briskmap.runtime.arrays import Array, aligned, padded, round_up
 from briskmap.runtime.linalg import product
@@ -185,7 +185,7 @@ class Space:
         limit = self.metric.cutoff
         if self.metric.change is changes.unit:
             values = rows.matrix.data if isinstance(rows, SparseRows) else rows
-            if values[:64].min(initial=0) >= 0 and values.min(initial=0) >= 0:
+            if not len(values) or (values[:64].min() >= 0 and values.min() >= 0):
                 limit = 1  # without negative values, no angle is wider than a right one
         return limit * (1 - 1e-6)
 
@@ -220,6 +220,8 @@ def fit_space(
         raise ValueError(f"metric={name!r} needs dense rows, but X is sparse.")
     if metric.change is changes.on_sphere and X.shape[1] != 2:
         raise ValueError(f"haversine needs latitude and longitude, but X has shape {X.shape}.")
+    if name == "gower":
+        return Space(name, X.shape[1], sparse, {}, *gower_scales(X, kwds))
     space = Space(name, X.shape[1], sparse, *read_keywords(X, name, metric.keywords, kwds))
     if metric.degree is None and not metric.shifts:
         return space

@@ -12,7 +12,7 @@ MOST_ROWS = (1 << 30) - 1  # a link of NN-descent is a row number and one bit, i
 def bytes_needed(X: Matrix, options: Options) -> int:
     """A low estimate of a fit's peak, so that no job which would fit is refused."""
     n, d = X.shape
-    if options.rows.metric == "precomputed":
+    if options.rows.metric == "precomputed" or options.device != "cpu":
         rows = 0
     elif not isinstance(X, np.ndarray):
         rows = 16 * X.nnz + 16 * d

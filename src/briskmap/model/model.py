@@ -10,6 +10,7 @@ import numpy as np
 
 from briskmap.graph.build import GraphOptions
 from briskmap.initialize.starts import StartOptions
+from briskmap.layout.geometry import FLAT
 from briskmap.layout.place import Field
 from briskmap.layout.schedule import LayoutOptions
 from briskmap.metrics.reduction import Reduction
@@ -17,7 +18,8 @@ from briskmap.metrics.space import fit_space
 from briskmap.neighbors.build import SearchOptions, search_index
 from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array
-from briskmap.values import Graph, Neighbors
+from briskmap.runtime.places import beside
+from briskmap.values import Graph, Neighbors, linked_rows
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class RowOptions:
     finite: bool = True
     """False lets a user's function see NaN, and precomputed distances hold infinity."""
     key: int = 0
+    views: bool = False
+    """Whether the distances came from combining two models, so that no new row can have any."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Options:
     graph: GraphOptions
     start: StartOptions
     layout: LayoutOptions
+    device: str = "cpu"
+    """Where the stages run. It is not saved."""
 
     def afresh(self) -> "Options":
         """These options without the start and the epochs that were chosen for the first rows."""
@@ -66,11 +72,22 @@ class Model:
     """In the float type of the input. None where only the graph was asked for."""
     pinned: Array = dataclasses.field(default_factory=lambda: np.empty(0, np.int64))
     """The distinct rows that stay where the user put them."""
+    categories: list[list[str] | None] | None = None
+    """For metric="gower" on a data frame: each column's categories, or None for a scale."""
 
     @property
     def linked(self) -> Array:
         """Which distinct rows have an edge."""
-        return np.diff(self.graph.indptr) > 0
+        return linked_rows(self.graph)
+
+    def on_host(self) -> "Model":
+        """The model for the CPU to use. That of a GPU fetches its rows when first asked."""
+        return self if self.options.device == "cpu" else self._fetched
+
+    @cached_property
+    def _fetched(self) -> "Model":
+        options = dataclasses.replace(self.options, device="cpu")
+        return dataclasses.replace(self, options=options, index=self.index and self.index.on_host())
 
     @cached_property
     def _by_hash(self) -> tuple[Array, Array]:
@@ -105,7 +122,14 @@ class Model:
 
     @cached_property
     def field(self) -> Field:
-        return Field(self.fitted_layout, self.options.layout)
+        flat = self.options.layout.geometry is FLAT  # the GPU has no other geometry
+        like = self.index.rows if flat and self.index is not None else None
+        return Field(beside(like, self.points.astype(np.float32, copy=False)), self.options.layout)
+
+    @cached_property
+    def points(self) -> Array:
+        """The layout in the optimizer's coordinates."""
+        return self.options.layout.geometry.unreport(self.fitted_layout)
 
     @property
     def fitted_layout(self) -> Array:
@@ -118,5 +142,5 @@ class Model:
     @cached_property
     def layout_index(self) -> Index:
         """An index of the points of the layout."""
-        space = fit_space(self.fitted_layout, "euclidean", {})
-        return search_index(space, space.prepare(self.fitted_layout).rows, self.options.search)
+        space = fit_space(self.points, "euclidean", {})
+        return search_index(space, space.prepare(self.points).rows, self.options.search)

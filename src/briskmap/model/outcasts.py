@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from briskmap.layout.geometry import FLAT, Geometry
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.random import uniform_each
 
@@ -19,7 +20,7 @@ def halo(settled: Array, hashes: Array) -> Array:
     return (center + directions * (radius + 1) * (1.15 + 0.05 * noise[:, :1])).astype(np.float32)
 
 
-def set_apart(layout: Array, linked: Array, hashes: Array) -> None:
+def set_apart(layout: Array, linked: Array, hashes: Array, geometry: Geometry = FLAT) -> None:
     """Move the rows of `layout` that are not `linked` to the halo."""
     if not linked.all():
-        layout[~linked] = halo(layout[linked], hashes[~linked])
+        layout[~linked] = geometry.report(halo(geometry.unreport(layout[linked]), hashes[~linked]))

@@ -11,6 +11,7 @@ from briskmap.model.outcasts import halo
 from briskmap.neighbors import given
 from briskmap.neighbors.shortlist import Queries
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.places import on_host
 from briskmap.runtime.threads import over
 from briskmap.values import Graph, Matrix, Neighbors, take
 
@@ -23,11 +24,11 @@ class NewRows:
     def __init__(self, model: Model, X: Matrix) -> None:
         self._model, self._X, self.prepared = model, X, None
         if model.index is None:
-            infinite = not model.options.rows.finite
-            self.hashes = given.check_distances(X, model.neighbors.unit, infinite)
+            self._X, infinite = on_host(X), not model.options.rows.finite
+            self.hashes = given.check_distances(self._X, model.neighbors.unit, infinite)
         else:
             self.prepared = prepare(model, X)
-            self.hashes = self.prepared.hashes
+            self.hashes = on_host(self.prepared.hashes)
         self.known = model.find(self.hashes)
         self.unknown = np.flatnonzero(self.known < 0)
 
@@ -48,7 +49,7 @@ class NewRows:
 def prepare(model: Model, X: Matrix) -> Prepared:
     if model.index is None:
         raise ValueError("This needs rows, but the model was fitted with metric='precomputed'.")
-    return model.index.space.prepare(X if model.reduction is None else model.reduction(X))
+    return model.index.prepare(X if model.reduction is None else model.reduction(on_host(X)))
 
 
 def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
@@ -57,8 +58,8 @@ def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
     positions = model.field.place(neighbors.indices, weights, hashes)
     if not weights[:, 0].all():
         apart = weights[:, 0] == 0
-        positions[apart] = halo(model.fitted_layout[model.linked], hashes[apart])
-    return positions
+        positions[apart] = halo(model.points[model.linked], hashes[apart])
+    return model.options.layout.geometry.report(positions)
 
 
 def transform(model: Model, X: Matrix) -> Array:
@@ -102,7 +103,11 @@ def inverse(model: Model, points: Array) -> Array:
     index, nearby = model.index, model.layout_index
     if index is None:
         raise ValueError("inverse_transform needs rows, but the model was fitted on distances.")
-    queries, k = nearby.space.prepare(points), min(_BLENDED, len(index.rows))
+    if model.categories is not None:
+        raise ValueError("inverse_transform gives numbers, not a data frame with categories.")
+    points = model.options.layout.geometry.unreport(points)
+    blends = index.space.name not in ("gower", "levenshtein")  # a mean of codes is no code
+    queries, k = nearby.space.prepare(points), min(_BLENDED if blends else 1, len(index.rows))
     near = nearby.query(queries.rows, queries.hashes, k)
     weights = memberships(near.distances, local_connectivity=0).weights
     out = np.empty((len(points), index.space.n_features))

@@ -47,6 +47,7 @@ def _csr_tree(matrix: sp.csr_array) -> Tree:
 
 def describe(model: Model, small: bool = False) -> Tree:
     """The tree of a model. A `small` one has codes for rows, and leaves the graph to be rebuilt."""
+    model = model.on_host()
     tree, reduction = _fields(model), model.reduction
     tree["options"] = {name: _fields(getattr(model.options, name)) for name in _OPTIONS}
     tree["reduction"] = reduction and {
@@ -177,5 +178,6 @@ def rebuild(tree: Tree) -> Model:
         neighbors=neighbors,
         graph=_csr(graph, np.float32, (n, n)) if graph else fuzzy_graph(neighbors, options.graph),
         layout=layout,
+        categories=tree.get("categories"),
         pinned=_checked(tree["pinned"], np.int64, (None,), range(n)),
     )

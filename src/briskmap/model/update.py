@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from briskmap.graph.build import fuzzy_graph
+from briskmap.layout.geometry import FLAT
 from briskmap.layout.optimize import optimize
 from briskmap.layout.run import Holds
 from briskmap.layout.schedule import schedule_for
@@ -25,6 +26,10 @@ def update(model: Model, X: Matrix) -> Model:
     """A new model of the old rows and then those of X. The old model is left as it is."""
     if model.options.graph.target_weight is not None:
         raise ValueError("A model that was fitted with labels cannot be updated. Fit it again.")
+    if model.options.layout.dens_lambda or model.options.layout.geometry is not FLAT:
+        raise ValueError(
+            "A model with densmap or an output_metric cannot be updated. Fit it again."
+        )
     with stage("rows"):
         rows, hashes, ranges = prepare(model, X)
         index, n_old, kinds = model.index, len(model.first), model.find(hashes)

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from briskmap.metrics.measure import Measure
-from briskmap.metrics.space import Space
+from briskmap.metrics.space import Prepared, Space
 from briskmap.neighbors import descent
 from briskmap.neighbors.exact import offer_all
 from briskmap.neighbors.postings import Postings
 from briskmap.neighbors.scanner import Scanner, ScanPlan
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist, search_in_pieces
 from briskmap.runtime.arrays import Array
-from briskmap.values import Neighbors, Rows
+from briskmap.runtime.places import on_host
+from briskmap.values import Matrix, Neighbors, Rows
 
 LEAST_KEPT = 14
 """Shorter lists would give descent too few links, and a sample too few neighbors to judge by."""
@@ -35,6 +36,18 @@ class Index:
         if not isinstance(self.finder, Scanner):
             return self
         return replace(self, finder=None, plan=self.finder.plan())
+
+    def on_host(self) -> "Index":
+        """The index for the CPU to use."""
+        return self
+
+    def prepare(self, X: Matrix) -> Prepared:
+        """The rows of X as `query` takes them."""
+        return self.space.prepare(on_host(X))
+
+    def features(self) -> Callable[[Array | slice], Matrix]:
+        """From row numbers to coordinates in which a straight line means something."""
+        return lambda which: self.space.proxy(self.rows[which])
 
     def query(self, rows: Rows, salts: Array, k: int) -> Neighbors:
         """The k nearest indexed rows to each of `rows`. A query's salt breaks its ties."""
