@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from hypothesis import given
@@ -56,6 +57,13 @@ def test_copies_are_neighbors(seed, n_distinct, k):
         np.testing.assert_allclose(distances, np.take_along_axis(true, indices, 1), atol=1e-5)
         assert (np.diff(np.sort(indices)) > 0).all()
     np.testing.assert_array_equal(search.kneighbors(X)[1][:, 0], np.arange(25))
+
+
+def test_a_frame_of_mixed_columns():
+    frame = pd.DataFrame({"size": [0.0, 1, 3, 10], "kind": list("abab")})
+    search = NeighborsTransformer(1, metric="gower").fit(frame)
+    assert search.kneighbors()[1].ravel().tolist() == [2, 3, 0, 1]
+    assert search.kneighbors(pd.DataFrame({"size": [2.9], "kind": ["b"]}))[1] == 1
 
 
 def test_no_copy_is_favored():

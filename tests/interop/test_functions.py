@@ -137,6 +137,28 @@ def test_snapshots_and_the_start(graph):
     assert purity(layouts.spectral_layout(X, graph, 2, 0), LABELS) > 0.8
 
 
+def test_densmap_from_a_graph():
+    rows = X * np.float32([1, 3, 0.3, 9])[LABELS, None]
+    graph, _, _, lengths = graphs.fuzzy_simplicial_set(rows, 10, 0, "l2", return_dists=True)
+    kwds = {"lambda": 2.0, "frac": 0.3, "var_shift": 0.1, "n_neighbors": 10, "graph_dists": lengths}
+    agreement = []
+    for densmap in False, True:
+        Y, extras = embedding(
+            graph, data=rows, densmap=densmap, output_dens=True, densmap_kwds=kwds
+        )
+        for points, name in (rows, "rad_orig"), (Y, "rad_emb"):
+            true = np.log(np.sort(cdist(points, points, "sqeuclidean"))[:, 1:10].mean(axis=1))
+            np.testing.assert_allclose(extras[name], true, atol=1e-3)
+        agreement.append(np.corrcoef(extras["rad_orig"], extras["rad_emb"])[0, 1])
+    assert agreement[0] < 0.5 < 0.85 < agreement[1]
+
+
+def test_an_output_metric(graph):
+    Y = embedding(graph, n_components=3, output_metric="cosine", euclidean_output=False)[0]
+    np.testing.assert_allclose(np.linalg.norm(Y, axis=1), 1, atol=1e-5)
+    assert purity(Y, LABELS) > 0.99
+
+
 def test_parameters_without_effect_are_logged(caplog):
     with caplog.at_level(logging.INFO, "briskmap"):
         graphs.nearest_neighbors(X, 5, "cosine", {}, True, 0, low_memory=False)
@@ -150,6 +172,7 @@ def test_parameters_without_effect_are_logged(caplog):
         (lambda graph: embedding(-graph), "negative"),
         (lambda graph: embedding(graph * np.nan), "missing"),
         (lambda graph: embedding(graph, init=X[:9, :2]), "init must have shape"),
+        (lambda graph: embedding(graph, densmap=True), "graph_dists"),
         (lambda _: graphs.smooth_knn_dist(DISTANCES, 10, bandwidth=2), "bandwidth=2"),
         (lambda _: graphs.fuzzy_simplicial_set(X, 10, 0, "l2", knn_indices=INDICES), "both"),
         (lambda _: graphs.fuzzy_simplicial_set(X, 10, 0, "l2", set_op_mix_ratio=2), "0 to 1"),

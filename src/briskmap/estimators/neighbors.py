@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from briskmap.estimators.frames import categories_of
 from briskmap.estimators.inputs import check_rows, output_dtype
 from briskmap.estimators.parameters import CONSTRAINTS
 from briskmap.estimators.umap import UMAP
@@ -79,7 +80,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
                 "metric='precomputed' leaves nothing to search for. "
                 "Use scikit-learn's KNeighborsTransformer."
             )
-        rows = check_rows(self, X, reset=True)
+        categories = categories_of(X) if self.metric == "gower" else None
+        rows = check_rows(self, X, True, categories)
         if (n := rows.shape[0]) < 2:
             raise ValueError("X has 1 sample, which has no neighbors.")
         self._search = UMAP(
@@ -91,7 +93,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             transform_mode="graph",
             unique=True,
             disconnection_distance=np.inf,
-        ).fit(rows)
+        ).fit(rows if categories is None else X)
         del self._search.graph_
         self.n_samples_fit_ = self._n_features_out = n
         self._dtype = output_dtype(rows)
@@ -152,7 +154,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def _query(self, X: Any, k: int) -> tuple[Array, Array]:
         model = self._model_for(k)
         with using(self.n_jobs):
-            rows, hashes, _ = prepare(model, check_rows(self, X, reset=False))
+            rows, hashes, _ = prepare(model, check_rows(self, X, False, model.categories))
             if k <= self.n_neighbors + 1 and np.array_equal(hashes, model.hashes[model.kinds]):
                 return self._own(k)
             assert model.searchable is not None
@@ -186,7 +188,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan = self.metric in ("nan_euclidean", "gower")
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

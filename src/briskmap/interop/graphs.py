@@ -100,12 +100,12 @@ def nearest_neighbors(
     )
     with using(n_jobs), showing(verbose):
         if metric == "precomputed":
-            return *_from_distances(X, n_neighbors), None
+            return *from_distances(X, n_neighbors), None
         index = index_of(X, n_neighbors, metric, metric_kwds, random_state, n_jobs)
     return *index.neighbor_graph, None if graph_only else index
 
 
-def _from_distances(X: Any, n_neighbors: int) -> tuple[Array, Array]:
+def from_distances(X: Any, n_neighbors: int) -> tuple[Array, Array]:
     D = check_array(X, accept_sparse="csr", ensure_all_finite=False)
     if D.shape[0] != D.shape[1]:
         raise ValueError(f"metric='precomputed' needs a square X, but its shape is {D.shape}.")
@@ -121,7 +121,7 @@ def _from_distances(X: Any, n_neighbors: int) -> tuple[Array, Array]:
 def fast_knn_indices(X: Any, n_neighbors: int) -> Array:
     """The columns of the smallest distances in each row of a square matrix."""
     with using(-1):
-        return _from_distances(X, n_neighbors)[0]
+        return from_distances(X, n_neighbors)[0]
 
 
 def _in_units(values: Array, neighbors: Neighbors) -> Array:

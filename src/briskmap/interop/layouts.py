@@ -1,7 +1,6 @@
 """umap-learn's low-level functions for layouts, on our stages."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,18 @@ from briskmap.estimators.inputs import check_rows
 from briskmap.estimators.umap import UMAP
 from briskmap.graph.union import csr
 from briskmap.initialize.starts import Features
-from briskmap.interop.graphs import no_effect, seed_of
+from briskmap.interop.graphs import from_distances, index_of, no_effect, seed_of
 from briskmap.layout.curve import fit_curve
 from briskmap.metrics.space import fit_space
+from briskmap.model.density import log_radii
 from briskmap.model.fit import free_layouts
 from briskmap.model.outcasts import set_apart
+from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.progress import log, showing
 from briskmap.runtime.random import draws, uniform
 from briskmap.runtime.threads import using
-from briskmap.values import Graph
+from briskmap.values import Graph, Neighbors, linked_rows
 
 
 def find_ab_params(spread: float, min_dist: float) -> tuple[float, float]:
@@ -62,10 +63,10 @@ def _features(data: Any, n: int, metric: Any, kwds: Mapping[str, Any] | None) ->
     except ValueError as error:
         log.info("The start comes from the graph alone, not from the data. %s", error)
         return None
-    return lambda which: space.proxy(rows[which])
+    return Index(space, rows).features()
 
 
-def lay_out(model: UMAP, data: Any, matrix: Any) -> list[Array]:
+def lay_out(model: UMAP, data: Any, matrix: Any, radii: Array | None = None) -> list[Array]:
     """The layouts of a graph under the parameters of `model`: its snapshots, then the last."""
     model._validate_params()
     graph = _as_graph(matrix)
@@ -74,10 +75,26 @@ def lay_out(model: UMAP, data: Any, matrix: Any) -> list[Array]:
         features = _features(data, n, model.metric, model.metric_kwds) if guided else None
         model.set_params(metric="euclidean", metric_kwds=None, n_neighbors=min(n, 2))
         options = parameters.options_of(model, (n, n), True, False)
-        layouts = free_layouts(graph, features, options, parameters.snapshots(model.n_epochs))
+        snapshots = parameters.snapshots(model.n_epochs)
+        layouts = free_layouts(graph, features, options, snapshots, radii=radii)
     for layout in layouts:
-        set_apart(layout, np.diff(graph.indptr) > 0, draws(0, n).view(np.int64))
+        set_apart(layout, linked_rows(graph), draws(0, n).view(np.int64), options.layout.geometry)
     return layouts
+
+
+def _radii(indices: Array, distances: Array) -> Array:
+    return log_radii(Neighbors(indices[:, 1:], distances[:, 1:]))
+
+
+def _input_radii(kwds: Mapping[str, Any], n: int) -> Array:
+    lengths: Any = kwds.get("graph_dists")
+    if not sp.issparse(lengths) or lengths.shape != (n, n):
+        raise ValueError(
+            "densmap and output_dens need the edges' lengths as densmap_kwds['graph_dists'], "
+            "which fuzzy_simplicial_set(..., return_dists=True) gives."
+        )
+    with using(-1):
+        return _radii(*from_distances(lengths, kwds.get("n_neighbors", UMAP.n_neighbors)))
 
 
 def simplicial_set_embedding(
@@ -113,14 +130,18 @@ def simplicial_set_embedding(
     """Lay out any graph. Return the positions, and a dict of whatever else was asked for."""
     no_effect(
         "simplicial_set_embedding",
+        output_metric=euclidean_output and output_metric != "euclidean",
         parallel=parallel,
         approx_pow=bool(approx_pow),
         good_initialization=good_initialization is not None,
     )
     if approx_pow is not None and n_epochs == 0:
         n_epochs = None  # only Seurat passes approx_pow, and its default of 0 means "choose"
-    if densmap or output_dens or not euclidean_output:
-        raise NotImplementedError
+    if not euclidean_output:
+        tuning |= {"output_metric": output_metric, "output_metric_kwds": output_metric_kwds}
+    kwds = densmap_kwds or {}
+    tuning |= {f"dens_{key}": kwds[key] for key in ("lambda", "frac", "var_shift") if key in kwds}
+    radii = _input_radii(kwds, np.shape(graph)[0]) if densmap or output_dens else None
     model = UMAP(
         n_components=n_components,
         metric=metric or "euclidean",
@@ -135,12 +156,17 @@ def simplicial_set_embedding(
         random_state=seed_of(random_state),
         verbose=verbose,
         tqdm_kwds=tqdm_kwds,
+        densmap=densmap,
+        compatibility_layout=compatibility_layout,
+        optimizer=optimizer,
         **tuning,
     )
-    *snapshots, layout = lay_out(model, data, graph)
-    return layout, {} if n_epochs is None or isinstance(n_epochs, Real) else {
-        "embedding_list": snapshots
-    }
+    *snapshots, layout = lay_out(model, data, graph, radii)
+    extras: dict[str, Any] = {"embedding_list": snapshots} if snapshots else {}
+    if output_dens:
+        index = index_of(layout, kwds.get("n_neighbors", UMAP.n_neighbors), "euclidean", {}, 0)
+        extras |= {"rad_orig": radii, "rad_emb": _radii(*index.neighbor_graph)}
+    return layout, extras
 
 
 def spectral_layout(
