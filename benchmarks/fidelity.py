@@ -20,6 +20,11 @@ class Truth:
         self.rows = rng.choice(n, min(n, 2000), replace=False)
         self.clustered = rng.choice(n, min(n, 10_000), replace=False)
         self.triplets = rng.integers(n, size=(3, 20_000))
+        self.nearest = self.in_input(X, metric)
+        self.nearer = _first_is_nearer(X, self.triplets, metric)
+
+    def in_input(self, X, metric):
+        """The 200 nearest other rows of each of `rows`."""
         nearest = []
         for rows in np.array_split(self.rows, 40):
             distances = _distances(X, rows, metric)
@@ -27,8 +32,11 @@ class Truth:
             some = np.argpartition(distances, 200, axis=1)[:, :200]
             order = np.take_along_axis(distances, some, 1).argsort(axis=1, kind="stable")
             nearest.append(np.take_along_axis(some, order, 1))
-        self.nearest = np.concatenate(nearest)
-        self.nearer = _first_is_nearer(X, self.triplets, metric)
+        return np.concatenate(nearest)
+
+    def in_layout(self, Y):
+        found = NearestNeighbors(n_neighbors=K + 1).fit(Y).kneighbors(Y[self.rows])[1]
+        return np.array([row[row != i][:K] for row, i in zip(found, self.rows, strict=True)])
 
     def recall(self, indices):
         """Share of the exact neighbours among `indices`, one list for each of `rows` and itself."""
@@ -36,8 +44,7 @@ class Truth:
 
     def score(self, Y):
         Y = np.nan_to_num(Y)  # the peer gives NaN for isolated rows
-        found = NearestNeighbors(n_neighbors=K + 1).fit(Y).kneighbors(Y[self.rows])[1]
-        found = np.array([row[row != i][:K] for row, i in zip(found, self.rows, strict=True)])
+        found = self.in_layout(Y)
         scores = {
             "local": _overlap(self.nearest[:, :K], found),
             "triplet": np.mean(self.nearer == _first_is_nearer(Y, self.triplets, "euclidean")),

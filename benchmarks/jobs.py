@@ -49,13 +49,14 @@ def _timed(function, *arguments):
     return time.perf_counter() - started, result
 
 
-def _neighbors(model, library):
-    """Each row's neighbors, the row itself among them. None where the peer searched exactly."""
+def neighbors_of(model, library, rows):
+    """These rows' neighbors, each itself among them. None where the peer searched exactly."""
     if library != OURS:
-        return getattr(model, "_knn_indices", None)
+        found = getattr(model, "_knn_indices", None)
+        return None if found is None else found[rows]
     fitted = model._model
-    found = fitted.first[fitted.neighbors.indices][fitted.kinds]
-    return np.c_[fitted.first[fitted.kinds], found]
+    kinds = fitted.kinds[rows]
+    return fitted.first[np.c_[kinds, fitted.neighbors.indices[kinds]]]
 
 
 def compile_only(library, data, parameters):
@@ -76,11 +77,10 @@ def fit(library, data, parameters, repeats, recall_rows):
     logging.getLogger("briskmap").addFilter(note)
     for seed in range(repeats):
         seconds, model = _timed(_estimator(library, seed, parameters).fit, X)
-        found = _neighbors(model, library)
         result["seconds"].append(seconds)
         result["layouts"].append(model.embedding_)
-        result["neighbors"].append(None if found is None else found[recall_rows])
-        del model, found
+        result["neighbors"].append(neighbors_of(model, library, recall_rows))
+        del model
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return {**result, "stages": dict(stages), "megabytes": int(peak[1]) * 1024 / 1e6}
 

@@ -41,10 +41,11 @@ def keep(rows: Rows, numbers: Array) -> Rows:
     """Like `take` for rising numbers, but it may reuse the memory of `rows`."""
     if len(numbers) == len(rows):
         return rows
-    if not isinstance(rows, np.ndarray) or len(numbers) < len(rows) // 2:
+    if isinstance(rows, SparseRows) or len(numbers) < len(rows) // 2:
         return take(rows, numbers)
-    for start in range(0, len(numbers), 256):
-        some = numbers[start : start + 256]
+    step = 256 if isinstance(rows, np.ndarray) else 1 << 18  # a device's calls cost more
+    for start in range(0, len(numbers), step):
+        some = numbers[start : start + step]
         rows[start : start + len(some)] = rows[some]
     return rows[: len(numbers)]
 

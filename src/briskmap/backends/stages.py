@@ -22,9 +22,9 @@ class Stages:
         return np.from_dlpack(X)
 
     def rows(
-        self, X: Matrix, metric: Any, kwds: Mapping[str, Any], missing: bool, search: bool
+        self, X: Matrix, metric: Any, kwds: Mapping[str, Any], missing: bool, k: int | None
     ) -> tuple[Space, Prepared]:
-        """Fit the metric to X and prepare its rows. `search` says whether a search follows."""
+        """Fit the metric to X and prepare its rows. `k` neighbors will be searched for, if any."""
         space = fit_space(X := on_host(X), metric, kwds, missing)
         return space, space.prepare(X)
 
@@ -33,6 +33,10 @@ class Stages:
     ) -> tuple[Index, Neighbors]:
         index, neighbors = build_index(space, rows, options)
         return index.dormant(), neighbors
+
+    def search(self, space: Space, rows: Rows, options: SearchOptions) -> Neighbors:
+        """The neighbors alone, of rows in memory."""
+        return build_index(space, rows, options)[1]
 
     def graph(self, neighbors: Neighbors, options: GraphOptions) -> Graph:
         return fuzzy_graph(neighbors, options)
@@ -46,7 +50,7 @@ def stages_for(device: str) -> Stages:
     if device == "cpu":
         return Stages()
     try:
-        from briskmap.backends.gpu.stages import GpuStages  # type: ignore[import-not-found]
+        from briskmap.backends.gpu.stages import GpuStages
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"device={device!r} needs PyTorch and Triton, which briskmap's `gpu` extra installs."

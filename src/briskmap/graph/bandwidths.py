@@ -13,7 +13,7 @@ from briskmap.runtime.threads import over
 from briskmap.runtime.vector import full, mask_bits, minimum, where
 
 _LOG2_E = 1.4426950408889634
-_NARROWEST = 1e-3  # the least sigma, as a share of the row's mean distance
+NARROWEST = 1e-3  # the least sigma, as a share of the row's mean distance
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,16 @@ def _rho(distances: Array, counts: Array, local_connectivity: float) -> Array:
     return at(whole) + np.float32(share) * (at(whole + 1) - at(whole)) if share else at(whole)
 
 
-def memberships(distances: Array, local_connectivity: float = 1) -> Memberships:
-    """Weights that sum to log2(k + 1) over a row's k sorted distances. Infinity gets weight 0.
+def goals(k: int) -> list[float]:
+    """What the weights sum to, by how many of k neighbors are left. Too few aim at their own log."""
+    return [math.log2((k if count > math.log2(k + 1) else count) + 1) for count in range(k + 1)]
 
-    A row with too few neighbors left to reach that sum aims at the log of its own count instead.
-    """
+
+def memberships(distances: Array, local_connectivity: float = 1) -> Memberships:
+    """Weights that sum to log2(k + 1) over a row's k sorted distances. Infinity gets weight 0."""
     n, k = distances.shape
     weights, (rho, sigma) = np.empty((n, k), np.float32), np.empty((2, n), np.float32)
-    goals = [math.log2((k if count > math.log2(k + 1) else count) + 1) for count in range(k + 1)]
+    sums = goals(k)
 
     def solve_some(start: int, stop: int) -> None:
         m, columns = stop - start, np.ascontiguousarray(distances[start:stop].T)
@@ -80,8 +82,8 @@ def memberships(distances: Array, local_connectivity: float = 1) -> Memberships:
         sizes[sizes == 0] = 1
         means = np.abs(known / sizes).cumsum(axis=0)[-1] / (counts + 1)
         gaps = padded(np.where(present, np.maximum(known - rho[start:stop], 0) / sizes, -1))
-        sharpest = _LOG2_E / _NARROWEST / np.maximum(means, 1 / (k + 1))
-        bounds, out = padded(np.stack([np.take(goals, counts), sharpest])), np.empty_like(gaps)
+        sharpest = _LOG2_E / NARROWEST / np.maximum(means, 1 / (k + 1))
+        bounds, out = padded(np.stack([np.take(sums, counts), sharpest])), np.empty_like(gaps)
         _solve(gaps, bounds, out)
         weights[start:stop] = out[:, :m].T
         sigma[start:stop] = sizes * (_LOG2_E / np.maximum(bounds[1, :m], 1e-6))

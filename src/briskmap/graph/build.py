@@ -20,12 +20,16 @@ class GraphOptions:
     """How much labels count, from 0 to 1. None where there are none."""
 
 
+def cut_distance(neighbors: Neighbors, options: GraphOptions) -> np.float32:
+    """The distance, as `neighbors` has them, from which on edges are cut."""
+    with np.errstate(over="ignore"):
+        return np.float32((options.disconnection_distance or np.inf) / neighbors.unit)
+
+
 def edge_weights(neighbors: Neighbors, options: GraphOptions) -> Array:
     """The weight of each neighbor, and 0 for one that is missing or cut."""
-    distances = neighbors.distances
-    if options.disconnection_distance is not None and options.disconnection_distance < np.inf:
-        with np.errstate(over="ignore"):
-            limit = np.float32(options.disconnection_distance / neighbors.unit)
+    distances, limit = neighbors.distances, cut_distance(neighbors, options)
+    if limit < np.inf:
         distances = np.where(distances < limit, distances, np.float32(np.inf))
     return memberships(distances, options.local_connectivity).weights
 

@@ -17,7 +17,7 @@ from briskmap.layout.schedule import DEFAULT_DETAIL, LayoutOptions, schedule_for
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.jit import kernel
 from briskmap.runtime.linalg import parts
-from briskmap.runtime.places import group_means, rows_at
+from briskmap.runtime.places import counting_beside, group_means, rows_at
 from briskmap.runtime.random import derive, draws
 from briskmap.runtime.threads import over
 from briskmap.values import Graph, linked_rows
@@ -44,24 +44,29 @@ def _choose_parents(
 
 
 @singledispatch
-def coarsen(graph: Graph, key: int) -> tuple[Array, Graph]:
-    """Each row's group, and the graph of the groups, whose edges are a sample of the rows' own."""
+def choose_groups(graph: Graph, key: int) -> Array:
     n = graph.shape[0]
     seeds, parents = draws(key, n) % np.uint64(SEED_SHARE) == 0, np.empty(n, np.int32)
     over(n, 1 << 14, _choose_parents, parts(graph), seeds, parents)
-    everyone = np.arange(n, dtype=np.int32)
-    groups = (np.cumsum(parents == everyone, dtype=np.int32) - 1)[parents]
-    drawn = sample_edges(graph, everyone, groups, derive(key, "edges"), slots=1)
-    linked = linked_rows(graph)
-    tails = drawn.reshape(len(drawn), -1)[:, :n].compress(linked, axis=1).astype(np.int64)
-    heads = groups[linked].astype(np.int64)
+    return (np.cumsum(parents == np.arange(n, dtype=np.int32), dtype=np.int32) - 1)[parents]
+
+
+@singledispatch
+def graph_of_pairs(heads: Array, tails: Array, linked: Array, n: int) -> Graph:
+    """An edge of weight 1 both ways between each linked head and each tail in its column."""
+    heads, tails = heads[linked].astype(np.int64), tails.compress(linked, axis=1).astype(np.int64)
     edges = np.concatenate([heads << 32 | tails, tails << 32 | heads], axis=None)
     edges.sort()
-    m = int(groups.max()) + 1
-    starts = np.searchsorted(edges, np.arange(m + 1) << 32)
-    return groups, sp.csr_array(
-        (np.ones(len(edges), np.float32), edges.astype(np.int32), starts), (m, m)
-    )
+    starts = np.searchsorted(edges, np.arange(n + 1) << 32)
+    return sp.csr_array((np.ones(len(edges), np.float32), edges.astype(np.int32), starts), (n, n))
+
+
+def coarsen(graph: Graph, key: int) -> tuple[Array, Graph]:
+    """Each row's group, and the graph of the groups, whose edges are a sample of the rows' own."""
+    n, groups = graph.shape[0], choose_groups(graph, key)
+    drawn = sample_edges(graph, counting_beside(groups, n), groups, derive(key, "edges"), slots=1)
+    tails = drawn.reshape(len(drawn), -1)[:, :n]
+    return groups, graph_of_pairs(groups, tails, linked_rows(graph), int(groups.max()) + 1)
 
 
 def coarse_to_fine(

@@ -22,7 +22,7 @@ from briskmap.runtime.random import sample
 from briskmap.runtime.threads import over
 from briskmap.values import Matrix, Rows, SparseRows
 
-_FARTHEST = 1e15  # typical sizes; the square of such a coordinate still fits float32
+FARTHEST = 1e15  # typical sizes; the square of such a coordinate still fits float32
 _BLOCK = 1 << 18  # entries changed at a time: few for the cache, but many for each hold of the GIL
 
 
@@ -108,7 +108,7 @@ class Space:
         with np.errstate(over="ignore"):
             np.multiply(values, 1 / self.scale, out=out, dtype=exact, casting="unsafe")
         if self.metric.degree is not None:
-            np.clip(out, -_FARTHEST, _FARTHEST, out=out)
+            np.clip(out, -FARTHEST, FARTHEST, out=out)
         out += 0  # -0.0 becomes 0.0, so that equal rows have equal bits
 
     def prepare(self, X: Matrix) -> Prepared:
@@ -167,14 +167,14 @@ class Space:
         change = self.metric.proxy
         if isinstance(rows, SparseRows):
             matrix = rows.matrix.astype(np.float32, copy=False)
-            values = np.clip(change(as_block(matrix)).values, -_FARTHEST, _FARTHEST)
+            values = np.clip(change(as_block(matrix)).values, -FARTHEST, FARTHEST)
             return sp.csr_array(
                 (values.astype(np.float32, copy=False), matrix.indices, matrix.indptr), matrix.shape
             )
         if self.plain:
             return rows
         out = padded(change(DenseBlock(self.unpack(rows))).values)
-        return np.clip(out, -_FARTHEST, _FARTHEST, out=out)
+        return np.clip(out, -FARTHEST, FARTHEST, out=out)
 
     def measurer(self, queries: Rows, rows: Rows) -> Measure:
         formula = self.metric.formula

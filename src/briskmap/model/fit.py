@@ -50,8 +50,9 @@ def fit_graph(
         else:
             if asked.pca is not None and asked.pca < X.shape[1]:
                 reduction, X = reduce(on_host(X), asked.pca, asked.key)
+            sought = options.search.k if lists is None else None
             space, (rows, hashes, ranges) = stages.rows(
-                X, asked.metric, asked.metric_kwds, not asked.finite, search=lists is None
+                X, asked.metric, asked.metric_kwds, not asked.finite, sought
             )
         # Given neighbors name every row, and sparse distances do not show which rows are copies.
         merge = lists is None and not (asked.metric == "precomputed" and sp.issparse(X))

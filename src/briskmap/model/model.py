@@ -104,7 +104,7 @@ class Model:
     def searchable(self) -> Index | None:
         """The index, with the finder that it is given only when new rows first need it."""
         index = self.index
-        if index is None or index.finder is not None:
+        if index is None or index.finder is not None or type(index) is not Index:
             return index
         if index.plan is None:
             return search_index(index.space, index.rows, self.options.search)

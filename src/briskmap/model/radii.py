@@ -15,7 +15,7 @@ def density_report(model: Model) -> tuple[Array, Array, sp.csr_matrix]:
     """Each row's log radius in the input and in the layout, and the length of each edge."""
     near, stages = model.neighbors, stages_for(model.options.device)
     search = replace(model.options.search, k=near.indices.shape[1])
-    space, points = stages.rows(model.points, "euclidean", {}, missing=False, search=True)
+    space, points = stages.rows(model.points, "euclidean", {}, False, search.k)
     in_layout = stages.neighbors(space, points.rows, search)[1]
     heads, slots = np.nonzero(near.indices >= 0)
     ends, n = (model.first[heads], model.first[near.indices[heads, slots]]), len(model.kinds)

@@ -23,7 +23,7 @@ _MOST_CELLS = 192
 _WARINESS = (0.0, 0.35, 0.65)
 _PRICE = 3.5e-7  # the recall that a unit of cost must bring
 _BUDGET = 3.2e5  # the most that a query may cost
-_WORTH = (0, 0.85, 0.975, 0.99, 1), (-2.55, 0.85, 0.975, 1.005, 1.007)
+WORTH = (0, 0.85, 0.975, 0.99, 1), (-2.55, 0.85, 0.975, 1.005, 1.007)
 """What a recall is worth. A poor one costs extra, 0.99 is worth a push, and more is not."""
 _WIDER = 1.3  # how much farther a new row looks, since no row finds it in turn
 _DESCENT = 15_000  # scanned rows that cost as much as descent does to find all missing neighbors
@@ -162,7 +162,7 @@ class Scanner:
             hits = np.bincount(buckets[away], np.take_along_axis(found, cells, 1)[away], 1)
             spent = np.bincount(buckets[away], costs[cells[away]], 1).cumsum()
             recalls = (at_home + hits.cumsum()) / true.size
-            gains = np.interp(recalls, *_WORTH) - _PRICE * spent
+            gains = np.interp(recalls, *WORTH) - _PRICE * spent
             last = int(np.where(spent <= max(_BUDGET, spent[0]), gains, -np.inf).argmax())
             visited = np.sort((buckets <= last).sum(axis=1))
             outcomes[start] = (

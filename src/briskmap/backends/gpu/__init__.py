@@ -1,0 +1,1 @@
+"""The stages on a GPU: Triton kernels on PyTorch tensors. No step adds floats atomically."""

@@ -1,0 +1,1 @@
+def search_in_parts(*a): raise NotImplementedError
