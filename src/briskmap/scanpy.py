@@ -23,6 +23,7 @@ __all__ = ["ingest", "neighbors", "umap"]
 type AnnData = Any
 type Seed = int | np.random.RandomState | np.random.Generator | None
 
+_MIN_DIST = 0.5
 _FEW_VARIABLES = 50  # up to which scanpy takes `X` itself
 
 
@@ -63,7 +64,12 @@ def _index(adata: AnnData, params: Mapping[str, Any], seed: Seed, n_jobs: int) -
 def _neighbors_entry(adata: AnnData, key: str | None) -> Mapping[str, Any]:
     if (key := key or "neighbors") not in adata.uns:
         raise ValueError(f"There is no uns[{key!r}]. Run briskmap.scanpy.neighbors first.")
-    return adata.uns[key]
+    entry = adata.uns[key]
+    params = {  # older files hold each number in an array
+        name: value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+        for name, value in entry.get("params", {}).items()
+    }
+    return {**entry, "params": {"n_neighbors": 15} | params}
 
 
 def _recorded(random_state: Seed) -> dict[str, Any]:
@@ -136,7 +142,7 @@ def _start(adata: AnnData, init_pos: Any, graph: Any) -> Any:
 def umap(
     adata: AnnData,
     *,
-    min_dist: float = 0.5,
+    min_dist: float = _MIN_DIST,
     spread: float = 1.0,
     n_components: int = 2,
     maxiter: int | None = None,
@@ -182,7 +188,7 @@ def umap(
         rows = _rows(adata, params)
     except ValueError:
         rows = None  # they only guide the start, and another tool may have made the graph
-    adata.obsm[key_added or "X_umap"] = lay_out(model, rows, graph)[-1]
+    adata.obsm[key_added or _slot(adata, "umap") or "X_umap"] = lay_out(model, rows, graph)[-1]
     adata.uns[key_added or "umap"] = {"params": {"a": a, "b": b, **_recorded(random_state)}}
     return adata if copy else None
 
@@ -194,7 +200,7 @@ def _projected(adata: AnnData, reference: AnnData) -> Array:
             "The reference has no varm['PCs']. Run scanpy.pp.pca on it, "
             "or pass embedding_method='umap' if its neighbors do not rest on PCA."
         )
-    axes = np.asarray(reference.varm[key])  # zero for the variables that PCA left out
+    axes = np.nan_to_num(reference.varm[key])  # zero or NaN for the variables that PCA left out
     params = reference.uns.get("pca", {}).get("params", {})
     new, old = (
         each.layers[params["layer"]] if params.get("layer") else each.X
@@ -249,7 +255,9 @@ def ingest(
     index = _index(adata_ref, params, params.get("random_state", 0), n_jobs)
     embeddings = {"X_pca": scores} if "pca" in methods else {}
     if "umap" in methods:
-        model = placer(index, adata_ref.obsm[slot], adata_ref.uns["umap"]["params"])
+        usual = dict(zip("ab", find_ab_params(1, _MIN_DIST), strict=True))
+        curve = usual | adata_ref.uns.get("umap", {}).get("params", {})
+        model = placer(index, adata_ref.obsm[slot], curve)
         embeddings["X_umap"] = model.transform(rows)
     nearest = index.query(rows, k or params["n_neighbors"])[0] if columns else np.empty(0)
     adata = adata if inplace else adata.copy()

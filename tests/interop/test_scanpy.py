@@ -121,6 +121,16 @@ def test_ours_write_the_slots_that_scanpys_own_do(umap, given):
         assert abs(own.obsp[name] - matrix).max() < 1e-3
 
 
+def test_ours_ingest_into_an_old_file_that_umap_learn_embedded():
+    reference = sc.datasets.pbmc68k_reduced()
+    new = reference[::7].copy()
+    new.X += np.float32(0.01)
+    ours.ingest(new, reference, obs="bulk_labels")
+    assert (new.obs["bulk_labels"] == reference.obs["bulk_labels"][::7]).mean() > 0.75
+    gaps = np.linalg.norm(new.obsm["X_umap"] - reference.obsm["X_umap"][::7], axis=1)
+    assert np.median(gaps) < 1
+
+
 def test_the_transformer_without_accelerate():
     graphs = []
     for search in briskmap.NeighborsTransformer(10), KNeighborsTransformer(n_neighbors=10):

@@ -15,9 +15,8 @@ def placer(index: SearchIndex, embedding: Any, curve: Mapping[str, Any]) -> UMAP
     """A `UMAP` of the indexed rows that has this embedding, made with `curve`'s a and b."""
     search = index.search
     model, layout = search._search._fitted(), check_array(embedding, dtype=np.float32)
-    options = replace(
-        model.options.layout, a=float(curve["a"]), b=float(curve["b"]), n_components=layout.shape[1]
-    )
+    a, b = (np.asarray(curve[name], float).item() for name in "ab")
+    options = replace(model.options.layout, a=a, b=b, n_components=layout.shape[1])
     model = replace(
         model, options=replace(model.options, layout=options), layout=layout[model.first]
     )
