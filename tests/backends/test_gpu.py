@@ -31,7 +31,9 @@ from briskmap.backends.gpu.index import search_members  # noqa: E402
 from briskmap.backends.gpu.rows import prepare  # noqa: E402
 
 # The interpreter computes masked lanes too, with NumPy.
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning:triton")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::RuntimeWarning", "ignore::DeprecationWarning:triton"
+)
 DEVICE = tensors.device_named("cuda")
 EPOCHS = 12 if tensors.INTERPRETED else None
 real = pytest.mark.skipif(tensors.INTERPRETED, reason="too slow for the interpreter")
@@ -126,7 +128,9 @@ def test_gpu_orders_samples_coarsens_and_smooths_alike(graphs):
     assert np.mean(down(coarse.indices) == theirs.indices) > 0.98
     means = places.group_means(up(points), groups)
     np.testing.assert_allclose(down(means), places.group_means(points, expected), atol=1e-5)
-    np.testing.assert_allclose(down(smoothed(up(points), resident)), smoothed(points, graph), atol=1e-4)
+    np.testing.assert_allclose(
+        down(smoothed(up(points), resident)), smoothed(points, graph), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("n_components", [1, 2, 5, 9])
@@ -134,11 +138,18 @@ def test_gpu_epochs_follow_the_cpus(graphs, n_components):
     n, options = len(X), LayoutOptions(1.5, 0.9, n_components, n_epochs=60, learning_rate=0.05)
     start, everyone = X[:, :n_components] / 2, np.arange(n, dtype=np.int32)
     tails = sample_edges(graphs[0], everyone, everyone, 0, 8)
-    held = everyone % 7 > 0, np.float32(0.3) * (everyone % 2).astype("f"), start + 1, np.exp(X[:, -1] / 8)
+    held = (
+        everyone % 7 > 0,
+        np.float32(0.3) * (everyone % 2).astype("f"),
+        start + 1,
+        np.exp(X[:, -1] / 8),
+    )
 
     def moves(put):
         movers, holds = as_points(put(start), 1, copies=2), Holds(*map(put, held))
-        run = new_run(movers, movers, n, put(tails), holds, schedule_for(n, options), slice(0, 2), options)
+        run = new_run(
+            movers, movers, n, put(tails), holds, schedule_for(n, options), slice(0, 2), options
+        )
         advance(run, FLAT, n_components, 0, 2)
         return places.on_host(movers)[0, :n, :n_components] - start
 
@@ -177,15 +188,25 @@ def test_gpu_leaves_other_stages_to_the_cpu_and_says_so(caplog):
 @real
 @pytest.mark.parametrize(
     "parameters",
-    [{}, {"n_components": 10, "n_neighbors": 60}, {"densmap": True}, {"init": "spectral"}, {"detail": 1}],
+    [
+        {},
+        {"n_components": 10, "n_neighbors": 60},
+        {"densmap": True},
+        {"init": "spectral"},
+        {"detail": 1},
+    ],
 )
 def test_gpu_fit_is_repeatable_and_as_true_as_the_cpus(parameters):
     rows, labels = blobs(40_000, 30)
     model = fitted(rows, device="cuda", **parameters)
-    np.testing.assert_array_equal(model.embedding_, fitted(rows, device="cuda", **parameters).embedding_)
+    np.testing.assert_array_equal(
+        model.embedding_, fitted(rows, device="cuda", **parameters).embedding_
+    )
     assert kept(rows, model.embedding_) > kept(rows, fitted(rows, **parameters).embedding_) - 0.01
     assert purity(model.embedding_, labels) > 0.99
-    np.testing.assert_array_equal(model.transform(rows[:99] + 0.1)[7:8], model.transform(rows[7:8] + 0.1))
+    np.testing.assert_array_equal(
+        model.transform(rows[:99] + 0.1)[7:8], model.transform(rows[7:8] + 0.1)
+    )
 
 
 @real

@@ -1,1 +1,2 @@
-def search_in_parts(*a): raise NotImplementedError
+def search_in_parts(*a):
+    raise NotImplementedError

@@ -19,7 +19,7 @@ from briskmap.estimators.settings import Settings
 from briskmap.graph.build import with_copies
 from briskmap.model import archive, serve
 from briskmap.model.fit import fit_graph, fit_layout
-from briskmap.model.model import Model
+from briskmap.model.model import Model, RowOptions
 from briskmap.model.pins import pins_of_distinct
 from briskmap.model.radii import density_report
 from briskmap.model.state import Tree
@@ -132,7 +132,8 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
         `pinned` fixes rows at given coordinates: `{row: coordinates}`, or an array like
         `embedding_` with NaN for free rows. `ensure_all_finite=False` lets a metric function see
-        NaN, and lets precomputed distances hold infinity for no edge.
+        NaN and infinity ("allow-nan": NaN alone), and lets precomputed distances hold
+        infinity for no edge.
         """
         self._validate_params()
         draft = UMAP()  # checking X sets attributes, and a failed fit must change nothing
@@ -141,6 +142,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         labels = parameters.labels_of(self, y, X.shape[0])
         finite, labeled = ensure_all_finite is True, labels is not None
         options = parameters.options_of(self, X.shape, finite, labeled, categories)
+        _check_leniency(options.rows, X, ensure_all_finite)
         lists = parameters.neighbor_lists(self, X.shape[0])
         pins = check_pins(pinned, X.shape[0], self.n_components)
         snapshots: list[Array] = []
@@ -223,7 +225,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         `ensure_all_finite=False` is for a model that was fitted with it.
         """
         model, X = self._new_rows(X)
-        _check_leniency(model, ensure_all_finite)
+        _check_leniency(model.options.rows, X, ensure_all_finite)
         with using(self.n_jobs):
             if model.layout is not None:
                 return serve.transform(model, X).astype(output_dtype(X), copy=False)
@@ -254,7 +256,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def update(self, X: Any, ensure_all_finite: bool | str = True) -> Self:
         """Add rows after the fitted ones, which stay recognizably in place."""
         model, X = self._new_rows(X, on_host=True)
-        _check_leniency(model, ensure_all_finite)
+        _check_leniency(model.options.rows, X, ensure_all_finite)
         with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
             model = update(model, X)
         return self._adopt(model, X.shape[1], getattr(self, "feature_names_in_", None))
@@ -293,6 +295,11 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return attributes
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
+        if "_raw_data" in attributes:
+            raise ValueError(
+                "This model was fitted by umap-learn. Load it without briskmap.accelerate(), or "
+                "fit it again."
+            )
         super().__setstate__(dict(attributes))
         if "_model" in attributes:
             self._model = storage.unpickled(attributes["_model"], self.n_jobs)
@@ -306,8 +313,9 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
 
-def _check_leniency(model: Model, ensure_all_finite: bool | str) -> None:
-    asked = model.options.rows
+def _check_leniency(asked: RowOptions, X: Any, ensure_all_finite: bool | str) -> None:
+    if ensure_all_finite == "allow-nan" and callable(asked.metric):
+        check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", input_name="X")
     matters = callable(asked.metric) or asked.metric == "precomputed"
     if ensure_all_finite is not True and asked.finite and matters:
         raise ValueError("ensure_all_finite=False needs a model that was fitted with it.")

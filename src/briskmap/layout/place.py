@@ -3,7 +3,7 @@
 import numpy as np
 
 from briskmap.layout.epochs import advance
-from briskmap.layout.run import Holds, as_points, new_run
+from briskmap.layout.run import Holds, as_points, new_run, whole_blocks
 from briskmap.layout.sampling import sample_lists
 from briskmap.layout.schedule import LayoutOptions, placing_schedule
 from briskmap.runtime.arrays import LANES, Array
@@ -36,7 +36,9 @@ class Field:
             options,
         )
 
-    def place(self, indices: Array, weights: Array, keys: Array) -> Array:
+    def place(
+        self, indices: Array, weights: Array, keys: Array, grip: Array | None = None
+    ) -> Array:
         """Positions for points with these weights on these fitted points, the heaviest first."""
         n_epochs, points, options = len(self._run.plan), self._points, self._options
         width, out = points.shape[2], np.empty((len(keys), options.n_axes), np.float32)
@@ -48,6 +50,8 @@ class Field:
             movers[0, : stop - start] = points[0, lists[:, 0]]
             moments = zeros_beside(points, (tails.shape[1], (width + 1) * LANES))
             run = self._run._replace(movers=movers, tails=tails, moments=moments)
+            if grip is not None:
+                run = run._replace(grip=whole_blocks(points, beside(points, grip[start:stop])))
             advance(run, options.geometry, options.n_axes, 0, n_epochs)
             placed = movers[n_epochs % 2, : stop - start, : options.n_axes]
             out[start:stop] = on_host(placed * options.length)

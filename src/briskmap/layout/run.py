@@ -44,7 +44,7 @@ def as_points(layout: Array, length: float, copies: int = 1, width: int | None =
     return points
 
 
-def _whole_blocks(like: Array, values: Array | None) -> Array:
+def whole_blocks(like: Array, values: Array | None) -> Array:
     out = zeros_beside(like, (0 if values is None else round_up(len(values)),))
     if values is not None:
         out[: len(values)] = values
@@ -78,10 +78,10 @@ def new_run(
         negatives=beside(movers, negatives),
         follow=-1 if field is movers else 0,
         sizes=beside(movers, sizes),
-        mobility=_whole_blocks(movers, holds.mobility),
-        grip=_whole_blocks(movers, holds.grip),
+        mobility=whole_blocks(movers, holds.mobility),
+        grip=whole_blocks(movers, holds.grip),
         anchors=as_points(anchors, options.length, width=width)[0],
-        stiffness=_whole_blocks(movers, holds.stiffness),
+        stiffness=whole_blocks(movers, holds.stiffness),
         moments=zeros_beside(movers, (tails.shape[1], (width + 1) * LANES)),
         plan=beside(movers, plan),
         b=np.float32(options.b),

@@ -87,12 +87,12 @@ _STAGES = {"whole": (300, 2.5), "fine": (150, 1.5), "settled": (24, 0.4)}
 
 
 def placing_schedule(n: int, options: LayoutOptions) -> Schedule:
-    """For new rows among n that stay still. They feel no repulsion.
+    """For new rows among n that stay still. They feel no repulsion, unless density counts.
 
     No row pulls a new one back, so repulsion would leave it on the rim of its cluster.
     """
     settled = schedule_for(n, replace(options, n_epochs=32, learning_rate=2), "settled")
-    return replace(settled, slots=16, negatives=0)
+    return replace(settled, slots=16, negatives=32 if options.dens_lambda else 0, near=n)
 
 
 def schedule_for(n: int, options: LayoutOptions, stage: str = "whole") -> Schedule:

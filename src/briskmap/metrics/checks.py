@@ -20,7 +20,7 @@ def refuse(block: Block, bad: Array, first_row: int, advice: str) -> NoReturn:
 
 def check_values(block: Block, metric: Metric, name: object, first_row: int) -> None:
     values = block.values
-    if not values.size:
+    if not values.size or (callable(name) and metric.missing):
         return
     low, high = values.min(), values.max()
     if not (np.isfinite(low) and np.isfinite(high)):

@@ -50,7 +50,7 @@ class Space:
     offset: Array | None = None
     scale: float = 1.0
     missing: bool = False
-    """Whether a user's function takes NaN."""
+    """Whether a user's function takes NaN and infinity."""
 
     @cached_property
     def metric(self) -> Metric:

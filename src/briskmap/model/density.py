@@ -14,7 +14,8 @@ from briskmap.runtime.random import derive
 from briskmap.values import Graph, Neighbors, linked_rows
 
 _EPOCHS = 300  # that `dens_frac` is a share of, unless the user chooses
-_SLOPE = 0.75  # of the log of a grip against a standard score, at dens_lambda=1
+_SLOPE = 1.15  # of the log of a grip against a standard score, at dens_lambda=1
+_LIFT = 0.3  # of that log for every row, or the loosest would fill the gaps between clusters
 
 
 def log_radii(neighbors: Neighbors) -> Array:
@@ -34,15 +35,20 @@ def split_epochs(options: LayoutOptions) -> tuple[LayoutOptions, LayoutOptions]:
     return plain, replace(options, n_epochs=dense, key=derive(options.key, "density"))
 
 
-def grips(radii: Array, training: Array, options: LayoutOptions) -> Array:
-    """How hard each row's edges pull: more where its log radius is small among the training rows'.
+def moments(radii: Array) -> tuple[float, float]:
+    """The mean and the variance of the log radii that are known."""
+    known = radii[np.isfinite(radii)].astype(np.float64)
+    return (known.mean(), known.var()) if len(known) else (0, 0)
+
+
+def grips(radii: Array, usual: tuple[float, float], options: LayoutOptions) -> Array:
+    """How hard each row's edges pull: more where its log radius is below the `usual` ones.
 
     A row settles where its pull balances the push of all, so its room follows from its grip.
     """
-    known = training[np.isfinite(training)].astype(np.float64)
-    middle, variance = (known.mean(), known.var()) if len(known) else (0, 0)
+    middle, variance = usual
     scores = np.nan_to_num((radii - middle) / np.sqrt(variance + options.dens_var_shift + 1e-12))
-    exponents = -_SLOPE * options.dens_lambda * scores.clip(-3, 3)
+    exponents = options.dens_lambda * (_LIFT - _SLOPE * scores.clip(-3, 3))
     return np.exp(exponents.clip(-12, 12)).astype(np.float32)
 
 
@@ -52,5 +58,5 @@ def keep_density(
     """Let a finished layout swell and shrink to follow the input's log `radii`."""
     schedule = schedule_for(len(layout), options, "fine")
     holds = leashed(linked_rows(graph), layout, schedule.leash)
-    holds = replace(holds, grip=beside(layout, grips(radii, radii, options)))
+    holds = replace(holds, grip=beside(layout, grips(radii, moments(radii), options)))
     return optimize(graph, layout, options, schedule, holds, snapshots)

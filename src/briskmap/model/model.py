@@ -15,6 +15,7 @@ from briskmap.layout.place import Field
 from briskmap.layout.schedule import LayoutOptions
 from briskmap.metrics.reduction import Reduction
 from briskmap.metrics.space import fit_space
+from briskmap.model.density import log_radii, moments
 from briskmap.neighbors.build import SearchOptions, search_index
 from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array
@@ -28,7 +29,7 @@ class RowOptions:
     metric_kwds: dict[str, Any]
     pca: int | None = None
     finite: bool = True
-    """False lets a user's function see NaN, and precomputed distances hold infinity."""
+    """False lets a user's function see NaN and infinity, and precomputed distances hold infinity."""
     key: int = 0
     views: bool = False
     """Whether the distances came from combining two models, so that no new row can have any."""
@@ -119,6 +120,10 @@ class Model:
         radii = self.neighbors.mean_distances(floor)
         usual = radii[(radii > 0) & (radii < np.inf)]
         return floor, radii, float(np.median(usual)) if len(usual) else 1.0
+
+    @cached_property
+    def density(self) -> tuple[float, float]:
+        return moments(log_radii(self.neighbors))
 
     @cached_property
     def field(self) -> Field:

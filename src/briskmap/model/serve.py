@@ -6,6 +6,7 @@ from briskmap.graph.bandwidths import memberships
 from briskmap.graph.build import directed, edge_weights
 from briskmap.metrics.restore import blend
 from briskmap.metrics.space import Prepared
+from briskmap.model.density import grips, log_radii
 from briskmap.model.model import Model
 from briskmap.model.outcasts import halo
 from briskmap.neighbors import given
@@ -55,11 +56,13 @@ def prepare(model: Model, X: Matrix) -> Prepared:
 def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
     """Positions for rows with these neighbors. A row with no edge goes to the halo."""
     weights = edge_weights(neighbors, model.options.graph)
-    positions = model.field.place(neighbors.indices, weights, hashes)
+    options = model.options.layout
+    grip = grips(log_radii(neighbors), model.density, options) if options.dens_lambda else None
+    positions = model.field.place(neighbors.indices, weights, hashes, grip)
     if not weights[:, 0].all():
         apart = weights[:, 0] == 0
         positions[apart] = halo(model.points[model.linked], hashes[apart])
-    return model.options.layout.geometry.report(positions)
+    return options.geometry.report(positions)
 
 
 def transform(model: Model, X: Matrix) -> Array:

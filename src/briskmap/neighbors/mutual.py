@@ -26,15 +26,11 @@ def _unanswered(
                 out[row, slot] = listed == 0
 
 
-def reciprocate(found: Found, first: int = 0) -> None:
-    """Improve the lists in place with what rows from `first` on found, as equally far back."""
+def reciprocate(found: Found) -> None:
+    """Improve the lists in place: a row is as far from those that found it."""
     (rows, distances), (n, k) = found, found[0].shape
     wanted, lasts = np.zeros((n, k), np.bool_), distances[:, -1].copy()
-    over(
-        n - first,
-        4096,
-        lambda a, b: _unanswered(first + a, first + b, rows, distances, lasts, wanted),
-    )
+    over(n, 4096, _unanswered, rows, distances, lasts, wanted)
     pairs = np.flatnonzero(wanted)
     pairs = pairs[grouped(rows.take(pairs))]
     heads, lengths = rows.take(pairs), distances.take(pairs)

@@ -68,7 +68,10 @@ class Cells:
             if members:
                 found = found.masked_fill(found == some.members[:, None], -1)
             near, order = scan.measure(some.rows, some.members, rows, found).sort(stable=True)
-            indices[some.members], squares[some.members] = found.gather(1, order[:, :k]), near[:, :k]
+            indices[some.members], squares[some.members] = (
+                found.gather(1, order[:, :k]),
+                near[:, :k],
+            )
             mark(start / len(queries))
         return indices[:-1], squares[:-1]
 
@@ -99,7 +102,9 @@ def _k_means(rows: Tensor, n_cells: int, coder: Coder, key: int) -> Tensor:
     for done in range(_ITERATIONS):
         homes = Cells.whole(centers, coder, key).candidates(queries, 4, 3)[: len(some), 0]
         sizes, means = torch.bincount(homes, minlength=n_cells), group_means(some, homes)
-        centers[: len(means)] = torch.where(sizes[: len(means), None] > 0, means, centers[: len(means)])
+        centers[: len(means)] = torch.where(
+            sizes[: len(means), None] > 0, means, centers[: len(means)]
+        )
         if done < _ITERATIONS - 1:
             # In many dimensions a diffuse cell would only grow, so the emptiest take half of each.
             ordered, small = sizes.sort(stable=True)

@@ -75,7 +75,9 @@ def _epoch(
     planned = plan + epoch * (2 + WIDTH)
     force = pull * (2.0 / SLOTS) + push * (tl.load(planned + 1) / n)
     if SPRINGS:
-        force += (tl.load(anchors + own, used, 0.0) - y) * tl.load(stiffness + at, moved, 0.0)[:, None]
+        force += (tl.load(anchors + own, used, 0.0) - y) * tl.load(stiffness + at, moved, 0.0)[
+            :, None
+        ]
     squares = moments + n_moved.to(tl.int64) * WIDTH + at
     square = tl.load(squares, moved, 0.0) * _MEMORY + tl.sum(force * force, 1) * ((1 - _MEMORY) / 2)
     mean = tl.load(moments + own, used, 0.0) * _MOMENTUM + force * (1 - _MOMENTUM)

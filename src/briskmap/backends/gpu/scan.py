@@ -42,7 +42,11 @@ class Coder:
 
     @property
     def columns(self) -> int:
-        return round_up(self.width, 64) if self.width > 128 else max(32, 1 << (self.width - 1).bit_length())
+        return (
+            round_up(self.width, 64)
+            if self.width > 128
+            else max(32, 1 << (self.width - 1).bit_length())
+        )
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,9 @@ def _scan(
 ):
     """Squared distances as |q|² + |r|² - 2 q·r. `lists` is (cells, splits, steps) tile numbers."""
     first, split = tl.program_id(0).to(tl.int64) * QUERIES, tl.program_id(1)
-    listed = lists + (tl.load(homes + first // 128).to(tl.int64) * tl.num_programs(1) + split) * steps
+    listed = (
+        lists + (tl.load(homes + first // 128).to(tl.int64) * tl.num_programs(1) + split) * steps
+    )
     query, place, depth = tl.arange(0, QUERIES), tl.arange(0, 128), tl.arange(0, DEPTH)
     own = tl.load(query_norms + first + query)
     left = queries + first * COLUMNS + (query[:, None] * COLUMNS + depth[None, :])
@@ -214,10 +220,15 @@ def shortlist(
     A tile of queries scans `lists[its home]`. `rank` is that of the last neighbor that matters.
     """
     (n_cells, splits, steps), n, coder = lists.shape, len(queries.members), base.coder
-    each = min(2 * TILE, size, max(64, 2 * size // splits + 16)) if steps > 2 else min(2 * TILE, size)
+    each = (
+        min(2 * TILE, size, max(64, 2 * size // splits + 16)) if steps > 2 else min(2 * TILE, size)
+    )
     keys = base.norms.new_empty((n, splits * each))
     found = torch.empty_like(keys, dtype=torch.int32)
-    held, depth = block(TUNE.get("q", 128), TILE), (coder.columns if coder.columns <= 128 else TUNE.get("d", 64))
+    held, depth = (
+        block(TUNE.get("q", 128), TILE),
+        (coder.columns if coder.columns <= 128 else TUNE.get("d", 64)),
+    )
     launch(
         _scan,
         (n // held, splits),
@@ -240,7 +251,16 @@ def shortlist(
 
 @triton.jit(do_not_specialize=["n_pairs", "size"])
 def _measure(
-    queries, heads, rows, tails, out, n_pairs, size, stride, PAIRS: tl.constexpr, DEPTH: tl.constexpr
+    queries,
+    heads,
+    rows,
+    tails,
+    out,
+    n_pairs,
+    size,
+    stride,
+    PAIRS: tl.constexpr,
+    DEPTH: tl.constexpr,
 ):
     pair = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
     head = tl.load(heads + pair // size, pair < n_pairs, -1).to(tl.int64)[:, None]

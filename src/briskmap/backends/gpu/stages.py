@@ -59,7 +59,9 @@ class GpuStages(Stages):
         if not isinstance(rows, Tensor):
             if len(rows) > (most := self._rows_that_fit(space.columns, options.k)):
                 log.info("The rows exceed the GPU's memory, so they pass through it in parts.")
-                return Index(space, rows), search_in_parts(space, rows, options, int(most), self.search)
+                return Index(space, rows), search_in_parts(
+                    space, rows, options, int(most), self.search
+                )
             rows = upload(rows, self._device)
         return DeviceIndex(space, rows, options=options), search_members(space, rows, options)
 
