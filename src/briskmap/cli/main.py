@@ -1,83 +1,121 @@
 """The subcommands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
-import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
 import briskmap
+from briskmap.cli import flags
 
-_OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_INPUTS = """INPUT is a table (CSV or TSV, also compressed, or - for standard input; .xlsx;
+.parquet) or a matrix (.npy, sparse .npz, .mtx, .h5ad). A table's layout is found by itself. Its
+columns of numbers are embedded, and its other columns are carried along as labels."""
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError, MemoryError) as error:
-        raise click.ClickException(str(error)) from error
-
-
-def _check_output(output: Path, suffix: str) -> None:
-    if output.suffix.lower() != suffix:
-        raise click.BadParameter(f"{output} must end in {suffix}.", param_hint="--output")
-    if not output.resolve().parent.is_dir():
-        raise click.BadParameter(f"There is no folder {output.parent}.", param_hint="--output")
+def _jobs() -> Iterator[Any]:
+    """The module that does the work, with its errors and warnings as plain lines."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        try:
+            yield import_module("briskmap.cli.jobs")
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (ValueError, OSError, MemoryError, ImportError) as error:
+            raise click.ClickException(str(error) or type(error).__name__) from error
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(briskmap.__version__)
 def main() -> None:
-    """Fast, reproducible UMAP."""
+    """Fast, reproducible UMAP: from a table to a map of its rows.
+
+    \b
+      briskmap embed data.csv -o map.html --color species
+      briskmap report data.csv -o report.html
+    """
 
 
-@main.command()
-@click.argument("source", metavar="INPUT", type=click.Path(True, dir_okay=False, path_type=Path))
-@click.option("-o", "--output", required=True, type=_OUTPUT, help="The .npy file to write.")
-@click.option("--n-neighbors", default=15, help="Size of a neighborhood, the row included.")
+@main.command(epilog=_INPUTS)
+@flags.source
+@flags.outputs
+@click.option(
+    "--save-model", type=click.Path(dir_okay=False, path_type=Path), help="For `transform`."
+)
 @click.option("--n-components", default=2, help="Dimensions of the embedding.")
-@click.option("--metric", default="euclidean", help="Distance between rows, such as cosine.")
-@click.option("--min-dist", default=0.1, help="How tightly points may pack.")
-@click.option("--detail", default=0.2, help="From 0 (classic UMAP) to 1 (like t-SNE).")
-@click.option("--pca", type=int, help="Reduce to this many principal components first.")
-@click.option("--seed", "random_state", default=0, help="The same seed gives the same result.")
-@click.option("--n-jobs", default=-1, help="Threads to use; -1 is every core.")
-def embed(source: Path, output: Path, **parameters: Any) -> None:
-    """Embed the rows of INPUT, a two-dimensional .npy array."""
-    _check_output(output, ".npy")
-    if output.exists() and output.samefile(source):
-        raise click.BadParameter("It would overwrite the input.", param_hint="--output")
-    import numpy as np
+@flags.fitting
+@flags.reading
+def embed(source: Path, outputs: list[Path], save_model: Path | None, **given: Any) -> None:
+    """Embed the rows of INPUT, as coordinates or as a picture.
 
-    from briskmap.runtime.files import replacing
+    \b
+      briskmap embed data.csv -o map.csv -o map.png --color species
+      briskmap embed vectors.npy -o map.html --metric cosine --annotations titles.csv
+    """
+    for output in outputs:
+        flags.check_suffix(output, flags.FORMATS)
+    flags.check_targets([*outputs, save_model], [source, given["annotations"]])
+    with _jobs() as jobs:
+        jobs.embed(source, outputs, save_model, given)
 
-    with _plain_errors():
-        try:
-            X = np.lib.format.open_memmap(source, "r")
-        except ValueError as error:
-            raise ValueError(f"{source} is not a whole .npy file of numbers: {error}") from error
-        embedding = briskmap.UMAP(verbose=sys.stderr.isatty(), **parameters).fit_transform(X)
-        with replacing(output) as file:
-            np.save(file, embedding)
-    click.echo(f"Wrote {len(embedding):,} × {embedding.shape[1]} coordinates to {output}", err=True)
+
+@main.command(epilog=_INPUTS)
+@click.argument("model", type=flags.EXISTING)
+@flags.source
+@flags.outputs
+@flags.threads
+@flags.reading
+def transform(model: Path, source: Path, outputs: list[Path], **given: Any) -> None:
+    """Place the rows of INPUT on the map of a saved MODEL.
+
+    A table's columns are matched to the model's by name.
+
+    \b
+      briskmap embed old.csv -o old-map.csv --save-model map.briskmap
+      briskmap transform map.briskmap new.csv -o new-map.csv
+    """
+    for output in outputs:
+        flags.check_suffix(output, flags.FORMATS)
+    flags.check_targets(outputs, [model, source, given["annotations"]])
+    with _jobs() as jobs:
+        jobs.transform(model, source, outputs, given)
+
+
+@main.command(epilog=_INPUTS)
+@flags.source
+@click.option("-o", "--output", required=True, type=flags.NEW, help="The .html file to write.")
+@flags.fitting
+@flags.reading
+def report(source: Path, output: Path, **given: Any) -> None:
+    """Embed INPUT, and say which parts of the map to believe.
+
+    \b
+      briskmap report data.csv -o report.html --color species
+    """
+    flags.check_suffix(output, [".html"])
+    flags.check_targets([output], [source, given["annotations"]])
+    with _jobs() as jobs:
+        jobs.report(source, output, given)
+
+
+@main.command(context_settings={"allow_interspersed_args": False})
+@click.argument("script", type=flags.EXISTING)
+@click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
+def run(script: Path, arguments: tuple[str, ...]) -> None:
+    """Run a Python SCRIPT with briskmap in place of umap-learn."""
+    import_module("briskmap.interop.run").run_script(script, list(arguments))
 
 
 @main.command()
-@click.option("-o", "--output", default="briskmap-demo.png", type=_OUTPUT, help="The picture.")
+@click.option("-o", "--output", default="briskmap-demo.png", type=flags.NEW, help="The picture.")
 def demo(output: Path) -> None:
-    """Embed 1,797 handwritten digits, which come with scikit-learn, and draw them."""
-    _check_output(output, ".png")
-    try:
-        from briskmap.cli.picture import draw
-    except ModuleNotFoundError as error:
-        raise click.ClickException(f"The picture needs matplotlib: {error}.") from error
-    from sklearn.datasets import load_digits
-
-    X, labels = load_digits(return_X_y=True)
-    embedding = briskmap.UMAP(random_state=0, verbose=sys.stderr.isatty()).fit_transform(X)
-    with _plain_errors():
-        draw(embedding, labels, [str(digit) for digit in range(10)], "Handwritten digits", output)
-    click.echo(f"Embedded {len(X):,} digits and wrote {output}")
+    """Embed 1,797 handwritten digits and draw them."""
+    flags.check_suffix(output, [".png", ".svg", ".html"])
+    flags.check_targets([output], [])
+    with _jobs() as jobs:
+        jobs.demo(output)
