@@ -1,0 +1,1 @@
+"""Neural networks that embed rows. Every module but `network` imports PyTorch."""
