@@ -38,9 +38,7 @@ def test_names(umap):
         importlib.import_module("umap.layouts")
 
 
-@pytest.mark.parametrize(
-    "name", sorted(MODULES.keys() - {"umap", "umap.parametric_umap", "umap.aligned_umap"})
-)
+@pytest.mark.parametrize("name", MODULES)
 def test_every_name_resolves(umap, name):
     names = {}
     exec(f"from {name} import *", names)

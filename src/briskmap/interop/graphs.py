@@ -221,8 +221,3 @@ def fuzzy_simplicial_set(
     lengths = _in_units(np.where(neighbors.indices < 0, 0, neighbors.distances), neighbors)
     one_way = directed(neighbors.indices, lengths, n)
     return *result, sp.csr_matrix(one_way.maximum(one_way.T))
-
-
-def disconnected_vertices(model: Any) -> Array:
-    """Which rows of a fitted `UMAP` have no edge."""
-    return model.disconnected_

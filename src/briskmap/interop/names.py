@@ -12,8 +12,9 @@ def _from(home: str, names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), home)
 
 
+_PARAMETRIC = {"ParametricUMAP": "briskmap", "load_ParametricUMAP": "briskmap.interop.models"}
 MODULES = {
-    "umap": _from("briskmap", "UMAP AlignedUMAP ParametricUMAP"),
+    "umap": _from("briskmap", "UMAP AlignedUMAP") | _PARAMETRIC,
     "umap.umap_": _from("briskmap", "UMAP")
     | _from(
         "briskmap.interop.graphs",
@@ -22,10 +23,16 @@ MODULES = {
     )
     | _from("briskmap.interop.layouts", "find_ab_params simplicial_set_embedding"),
     "umap.aligned_umap": _from("briskmap", "AlignedUMAP"),
-    "umap.parametric_umap": _from("briskmap", "ParametricUMAP"),
+    "umap.parametric_umap": _PARAMETRIC,
+    "umap.plot": _from("briskmap.interop.plots", "points connectivity interactive show"),
     "umap.spectral": _from("briskmap.interop.layouts", "spectral_layout tswspectral_layout"),
-    "umap.utils": _from("briskmap.interop.graphs", "disconnected_vertices fast_knn_indices"),
+    "umap.utils": {
+        "disconnected_vertices": "briskmap.interop.models",
+        "fast_knn_indices": "briskmap.interop.graphs",
+    },
+    "umap.validation": _from("briskmap.interop.models", "trustworthiness_vector"),
 }
+_INSTEAD = {"umap.plot": " For diagnostics, call briskmap.plot.diagnostics(X, model)."}
 
 
 def fill(module: ModuleType) -> None:
@@ -39,7 +46,7 @@ def fill(module: ModuleType) -> None:
             return import_module(inner)
         raise AttributeError(
             f"briskmap serves {module.__name__!r} here, and has no {name!r}. "
-            f"It has {', '.join(homes)}."
+            f"It has {', '.join(homes)}.{_INSTEAD.get(module.__name__, '')}"
         )
 
     vars(module).update(__getattr__=look_up, __dir__=lambda: list(homes), __all__=list(homes))
