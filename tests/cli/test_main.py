@@ -1,6 +1,7 @@
 import csv
 import gzip
 import sys
+from datetime import date
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -120,9 +121,19 @@ def test_every_kind_of_table_gives_the_estimators_coordinates():
     np.testing.assert_array_equal(coordinates("embed -", Path("X.tsv.gz").read_bytes()), expected)
 
 
+def test_annotations_of_any_type_and_name_are_written():
+    odd = {"^a.*$": ["=x", None], "umap1": [["a"], []], "when": [date(2020, 1, 2)] * 2}
+    pl.DataFrame({"x": [1.0, 2.0], **odd}).write_parquet("odd[1].parquet")
+    assert run("embed odd[1].parquet -o Y.csv -o Y.html --n-neighbors 2").exit_code == 0
+    header, first, _ = Path("Y.csv").read_text().splitlines()
+    assert header == "^a.*$,umap1 (2),when,umap1,umap2"
+    assert first.startswith("'=x,['a'],2020-01-02,")
+    assert "'when' holds Date" in run("embed odd[1].parquet -o Y.csv --columns x,when").stderr
+
+
 def test_a_spreadsheet():
     with pytest.importorskip("xlsxwriter").Workbook("X.xlsx") as book:
-        book.add_worksheet("Blank")
+        book.add_worksheet("Cover").write("A1", "An export")
         (sheet := book.add_worksheet("Data")).write("A1", "A title")
         TABLE.write_excel(book, sheet, position="B3")
         book.add_worksheet("Few").write_column("A1", ["x", 1, 2, "three", 4])
@@ -227,6 +238,7 @@ def test_run_hands_every_argument_to_the_script(monkeypatch):
 def test_a_csv_needs_no_extra_and_help_no_heavy_import():
     script = """
 import sys
+from datetime import date
 from briskmap.cli.main import main
 main(["embed", "--help"], standalone_mode=False)
 assert "numpy" not in sys.modules

@@ -2,7 +2,9 @@
 
 import bz2
 import gzip
+import io
 import lzma
+import zipfile
 
 import numpy as np
 import pytest
@@ -21,7 +23,17 @@ dan,2024-04-16,3.5,8.5,6
 X = np.array([[1.5, 2000.25, 3], [-2.25, 1.125, 4], [0.5, 7.75, 5000], [3.5, 8.5, 6]])
 SEMICOLONS = CLEAN.replace(",", ";").replace("é;", "é,")
 GERMAN = SEMICOLONS.replace(".", ",")
+
+
+def zipped(*names):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, CLEAN)
+    return file.getvalue()
+
+
 SAME = {
+    "zip": zipped("a.csv", "__MACOSX/._a.csv"),
     "semicolons": SEMICOLONS,
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("2000", "2.000").replace("5000", "5.000"),
@@ -29,6 +41,7 @@ SAME = {
     "thousands commas": CLEAN.replace("2000.25", '"2,000.25"').replace("5000", '"5,000"'),
     "tabs": SEMICOLONS.replace(";", "\t"),
     "spaces": SEMICOLONS.replace(";", "   "),
+    "savetxt": "# " + SEMICOLONS.replace(";", " "),
     "padded": SEMICOLONS.replace(";", ", "),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": SEMICOLONS.replace(";", "\t").encode("utf-16"),
@@ -83,6 +96,7 @@ def test_any_numbers_survive_any_dialect(table, rows, dialect, title):
         (",a,b,c\n", "{},", ["a", "b", "c"]),
         ('"a","b","c"\n', '"{}",', ["a", "b", "c"]),
         ("Unnamed: 0,a,a,*\n", "{},", ["a", "a (2)", "*"]),
+        ("a,b,\n", "", ["a", "b", "column 3"]),
         ("0,1,2\n", "", ["0", "1", "2"]),
         (",400.5,410,415\n", "{},", ["400.5", "410", "415"]),
         ("land,2019,2020,2021\n", "no {},", ["2019", "2020", "2021"]),
@@ -101,9 +115,12 @@ def test_headers_and_indexes(header, lead, names, table):
         (CLEAN.replace("7.75", "about 8"), "Row 4, column 'b' holds 'about 8', not a number"),
         (SAME["title"].replace("1.5", ""), "Row 4, column 'a' is empty"),
         (SAME["empty rows"].replace("8.5", "NaN"), "Row 8, column 'b' holds 'NaN'"),
+        (",3.5,1\n2.5,4,7\n1.5,2,9\n", "Row 1, column 'column 1' is empty"),
+        (zipped("a.csv", "b.csv"), "holds 2 files"),
         (CLEAN.replace(",5000", ""), "Row 4, column 'c' is empty"),
         (GERMAN.replace("8,5", "8.5"), "Row 5, column 'b' holds '8.5'"),
         ("a,b\n1,5%\n2,6%\n", "Row 2, column 'b' holds '5%'"),
+        ("a,b\n1,5.1 cm\n2,6 cm\n", "Row 2, column 'b' holds '5.1 cm'"),
         ("a,b\n1,NA\n2,NA\n3,4\n", "Row 2, column 'b' holds 'NA'"),
         ("a;b\n1,250;3\n2,500;4\n", "Row 2, column 'a' holds '1,250', whose comma may"),
         (CLEAN.replace("ann", "-,-,kg,m,s\nann"), "Row 2 holds no numbers"),
@@ -119,6 +136,11 @@ def test_headers_and_indexes(header, lead, names, table):
 def test_a_fault_is_named(content, message, table):
     with pytest.raises(ValueError, match=message):
         table(content)
+
+
+def test_an_unnamed_index_in_the_last_column_is_no_feature(table):
+    data = table("a,b,\n1.5,2,0\n2.5,1,1\n0.5,7,4\n")
+    assert (data.names, data.annotations.columns) == (["a", "b"], ["index"])
 
 
 def test_flags_overrule_what_is_found(table):

@@ -5,6 +5,7 @@ import io
 import json
 import re
 import sys
+import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
@@ -40,6 +41,13 @@ def _whole(stream: Any, name: object) -> bytes:
 def _text(path: Path, encoding: str | None) -> str:
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
         data = _whole(file, path)
+    if data.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        # macOS adds hidden files to an archive.
+        members = [each for each in archive.namelist() if not re.search(r"(^|/)\.|/$", each)]
+        if len(members) != 1:
+            raise ValueError(f"{path} holds {len(members)} files. Unpack it, and name one of them.")
+        data = _whole(archive.open(members[0]), path)
     for magic, module in _COMPRESSED.items():
         if re.match(magic, data):
             data = _whole(import_module(module).open(io.BytesIO(data)), path)
@@ -77,6 +85,8 @@ def text_cells(path: Path, separator: str | None, encoding: str | None) -> pl.Da
     text = _text(path, encoding)
     head = [each[0] for each in islice(re.finditer(r".*\n|.+", text), _HEAD)]
     separator = separator or _separator(head)
+    if separator == " ":
+        text = re.sub(r"(?m)^# ", "", text)  # as np.savetxt starts its header
     csv.field_size_limit(2**31 - 1)
     if separator != " " and f'{separator} "' not in "".join(head) and not text.startswith("\n"):
         width = max(map(len, csv.reader(head, delimiter=separator)), default=0)
@@ -106,9 +116,10 @@ def sheet_cells(path: Path, sheet: str | None) -> tuple[pl.DataFrame, list[str]]
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise ValueError(f"{path} has no sheet {sheet!r}, only {', '.join(map(repr, names))}.")
-        for name in [sheet] if sheet else names:
-            found = book.get_sheet_by_name(name, load_merged_cells=False)
-            if rows := found.to_python(skip_empty_area=False):
-                break
-    notes = [f"Read the sheet {name!r}. --sheet chooses another."] * (len(names) > 1)
+        sheets = (
+            book.get_sheet_by_name(n, load_merged_cells=False) for n in names if sheet in (None, n)
+        )
+        chosen = max(sheets, key=lambda each: each.height * each.width)  # and not a cover sheet
+    rows = chosen.to_python(skip_empty_area=False)
+    notes = [f"Read the sheet {chosen.name!r}. --sheet chooses another."] * (len(names) > 1)
     return _frame([_cell_text(value) for value in row] for row in rows), notes

@@ -49,7 +49,12 @@ def matching(patterns: Iterable[str], names: Sequence[str]) -> list[int]:
 def features(table: Table, keys: list[str], decimal: str | None, missing: bool) -> Array:
     """These columns as numbers. With `missing`, an empty cell is NaN and no error."""
     cells = table.frame.select(keys)
-    if all(dtype == pl.String for dtype in cells.dtypes):
+    if cells.is_empty():
+        raise ValueError("The table has no rows.")
+    for key, dtype in cells.schema.items():
+        if not (dtype.is_numeric() or dtype in (pl.String, pl.Boolean)):
+            raise ValueError(f"Column {table.names[key]!r} holds {dtype}, not numbers.")
+    if not table.typed:
         X = numbers.parse(cells, decimal, table.names, table.rows)
     else:
         single = all(dtype == pl.Float32 for dtype in cells.dtypes)

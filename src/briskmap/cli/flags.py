@@ -1,6 +1,7 @@
 """The flags that subcommands share, and the checks of their files."""
 
 import codecs
+import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -75,7 +76,7 @@ reading = _together(
     click.option(
         "--encoding", metavar="NAME", callback=_encoding, help="If the text is not Unicode."
     ),
-    click.option("--sheet", metavar="NAME", help="A spreadsheet's sheet, if not the first."),
+    click.option("--sheet", metavar="NAME", help="A spreadsheet's sheet, if not the largest."),
     click.option(
         "--use", metavar="KEY", help="An .h5ad file's layer or obsm entry, in place of X."
     ),
@@ -114,6 +115,8 @@ def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None])
     for at, target in enumerate(files):
         if not target.resolve().parent.is_dir():
             raise click.UsageError(f"There is no folder {target.parent} for {target.name}.")
+        if not os.access(target.resolve().parent, os.W_OK):
+            raise click.UsageError(f"The folder of {target} is not writable.")
         if target.exists() and any(each.exists() and target.samefile(each) for each in read):
             raise click.UsageError(f"Writing {target} would overwrite the input.")
         if any(target.resolve() == other.resolve() for other in files[:at]):

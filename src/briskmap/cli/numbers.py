@@ -11,6 +11,7 @@ _EMPTY = r"(?i)^(n\.?/?a\.?|nan|null|none|missing|[-?.–—]+|#[a-z0/]+[!?]?)$"
 _NUMBERLIKE = (
     r"^[(<>~$€£¥+\- ]{0,4}(\d+|\d{1,3}([., '’]\d{3})+|)(\d|[.,]\d+)?([eE][+-]?\d+)?[)%$€£\- ]{0,3}$"
 )
+_WITH_UNIT = r"^[+-]?(\d*[.,]\d+ ?|\d+ )[a-zA-Zμ°][a-zA-Z/23]{0,3}$"
 
 
 def stacked(cells: pl.DataFrame) -> pl.Series:
@@ -43,7 +44,7 @@ def numberlike(cells: pl.DataFrame) -> Array:
     texts = stacked(cells)
     looks = texts.cast(pl.Float64, strict=False).is_finite().fill_null(False).to_numpy().copy()
     tidy = _tidy(texts.filter(~looks).fill_null(""))
-    looks[~looks] = tidy.str.contains(_NUMBERLIKE) & tidy.str.contains(r"\d")
+    looks[~looks] = tidy.str.contains(f"{_NUMBERLIKE}|{_WITH_UNIT}") & tidy.str.contains(r"\d")
     return looks.reshape(-1, cells.height).T
 
 

@@ -156,14 +156,20 @@ def _from_matrix(path: Path, kind: str, transpose: bool | None) -> Data:
             X = np.lib.format.open_memmap(path, "r")
         elif kind == ".npz":
             with path.open("rb") as file:
+                if "format" not in np.load(file):
+                    raise ValueError(f"{path} holds no sparse matrix. Save a dense one as .npy.")
+                file.seek(0)
                 X = sp.load_npz(file)
-            X.check_format() if hasattr(X, "check_format") else None
+            if X.format in ("csr", "csc", "bsr"):
+                X.check_format()  # before a conversion trusts its indices
         else:
             from scipy.io import mmread
 
             X = mmread(path, spmatrix=False)
     if X.ndim != 2:
         raise ValueError(f"{path} must have rows and columns, but it has shape {X.shape}.")
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"{path} holds {X.dtype}, not real numbers.")
     X = X.T if transpose else X
     return Data(X, notes=[f"Columns used: all {X.shape[1]:,}"])
 

@@ -96,6 +96,18 @@ def _numbers_as_names(head: pl.DataFrame) -> bool:
     return any(sign[0] and 4 * sign[1:].sum() < len(sign) for sign in (even, ordered))
 
 
+def _like_an_index(column: pl.Series) -> bool:
+    """Whether each row has a name or a whole number of its own."""
+    if column.has_nulls() or not column.is_unique().all():
+        return False
+    return not column.str.contains(r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$").any()
+
+
+def _counts_up(column: pl.Series) -> bool:
+    whole = column.cast(pl.Int64, strict=False)
+    return not whole.has_nulls() and bool((whole.diff() > 0).all())
+
+
 def _header(cells: pl.DataFrame, header: bool | None) -> tuple[int, bool]:
     """The table's first row, past any title, and whether it holds the names of the columns."""
     head = cells.head(_HEAD)
@@ -115,8 +127,8 @@ def _header(cells: pl.DataFrame, header: bool | None) -> tuple[int, bool]:
         best = int((counts[:first] * (width + 1) + words).argmax())
         return best, header is not False
     if header is None:
-        corner = not filled[first, 0] and filled[first + 1 :, 0].all()
-        header = bool(corner) or _numbers_as_names(head[first:])
+        corner = not filled[first, 0] and _like_an_index(cells[first + 1 :, 0])
+        header = corner or _numbers_as_names(head[first:])
     return first, header
 
 
@@ -137,7 +149,7 @@ def find_table(cells: pl.DataFrame, header: bool | None) -> Table:
     titles = {key: title or "" for key, title in cells.row(start, named=True).items() if named}
     if header is None and not named:
         notes.append(f"Read row {rows[start]} as data. If it names the columns, pass --header.")
-    elif header is None and all(re.fullmatch(r"[\d.,]+", each) for each in [*titles.values()][-2:]):
+    elif header is None and 2 * numberlike(cells[start]).sum() > cells.width:
         notes.append(f"Read row {rows[start]} as column names. If it is data, pass --no-header.")
     cells, rows = cells[start + named :], rows[start + named :]
     if cells.is_empty():
@@ -148,16 +160,23 @@ def find_table(cells: pl.DataFrame, header: bool | None) -> Table:
         cells, rows = cells[:-1], rows[:-1]
     cells = pl.DataFrame([c for c in cells if titles.get(c.name) or c.null_count() < len(c)])
     names = [titles.get(key, "") for key in cells.columns]
-    if named and all(names[:-1]) and not names[-1] and not cells[:, -1].has_nulls():
+    short = named and all(names[:-1]) and not names[-1] and not cells[:, -1].has_nulls()
+    if short and _like_an_index(cells[:, 0]):
         names = ["", *names[:-1]]  # R's write.table gives the row names no cell in the header
     if not names[-1] and 2 * (last := cells[:, -1]).null_count() > len(last):
         row = rows[last.is_not_null().arg_max()]
         raise ValueError(f"Row {row} has more cells than the others. Is a separator not quoted?")
     n_index = next((at for at, name in enumerate(names) if not _UNNAMED.fullmatch(name)), 0)
+    index = {
+        column.name
+        for at, (name, column) in enumerate(zip(names, cells, strict=True))
+        if at < n_index or (named and _UNNAMED.fullmatch(name) and _counts_up(column))
+    }
     names = [
-        "index" if at < n_index else name or f"column {at + 1}" for at, name in enumerate(names)
+        "index" if key in index else name or f"column {at + 1}"
+        for at, (key, name) in enumerate(zip(cells.columns, names, strict=True))
     ]
-    numeric = _numeric(cells[:, n_index:])
+    numeric = [key for key in _numeric(cells) if key not in index]
     return Table(
         cells,
         dict(zip(cells.columns, unique(names), strict=True)),

@@ -31,12 +31,15 @@ def _frame(result: Result) -> pl.DataFrame:
     return pl.DataFrame([*frame.get_columns()[n:], *frame.get_columns()[:n]])
 
 
-def _as_text(column: pl.Series) -> pl.Series:
-    """Lists, structs and bytes as a CSV file or a page can hold them."""
+def _plain(column: pl.Series) -> pl.Series:
+    """Numbers that NumPy holds, or else text. Without the name, which Polars may misread."""
+    column = column.rename("")
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
         return pl.Series(
-            column.name, [each and str(each) for each in column.to_list()], pl.String, strict=False
+            [None if each is None else str(each) for each in column.to_list()], dtype=pl.String
         )
+    if column.dtype.is_decimal():
+        return column.cast(pl.Float64)
     return column if column.dtype.is_numeric() else column.cast(pl.String)
 
 
@@ -49,7 +52,7 @@ def _inert(text: pl.Series) -> pl.Series:
 
 def _write_csv(result: Result, file: BinaryIO, separator: str = ",") -> None:
     frame = _frame(result)
-    columns = [each if each.dtype.is_numeric() else _inert(_as_text(each)) for each in frame]
+    columns = [each if each.dtype.is_numeric() else _inert(_plain(each)) for each in frame]
     names = _inert(pl.Series(frame.columns))
     frame = beside(*(c.rename(name).to_frame() for c, name in zip(columns, names, strict=True)))
     # Quoted, a text stays in one cell for a spreadsheet that splits at another separator.
@@ -64,9 +67,9 @@ def _write_anndata(result: Result, file: BinaryIO) -> None:
         if data.names:
             adata.var_names = data.names
     known = 0 if data.anndata is None else 1 + adata.obs.shape[1]
-    for column in map(_as_text, data.annotations.get_columns()[known:]):
+    for column in data.annotations.get_columns()[known:]:
         name = column.name.replace("/", "_")  # which would start a group in HDF5
-        adata.obs[name] = column.to_numpy()
+        adata.obs[name] = _plain(column).to_numpy()
         if not column.dtype.is_numeric():
             adata.obs[name] = adata.obs[name].astype("category")
     adata.obsm["X_umap"] = result.embedding
@@ -75,8 +78,7 @@ def _write_anndata(result: Result, file: BinaryIO) -> None:
 
 def _column(data: Data, name: str) -> Array:
     if name in data.annotations:
-        column = _as_text(data.annotations[name])
-        return (column.cast(pl.Float64) if column.dtype.is_decimal() else column).to_numpy()
+        return _plain(data.annotations[name]).to_numpy()
     values = data.X[:, [(data.names or []).index(name)]]
     return (values.toarray() if sp.issparse(values) else values).ravel()
 
