@@ -16,6 +16,7 @@ def _umap_modules():
 def undo_acceleration(monkeypatch):
     for name in "meta_path", "path", "argv":
         monkeypatch.setattr(sys, name, list(getattr(sys, name)))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     for name in _umap_modules():
         monkeypatch.delitem(sys.modules, name)
     yield

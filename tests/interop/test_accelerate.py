@@ -71,6 +71,20 @@ def test_a_script_runs_as_under_python(undo_acceleration, tmp_path, capsys):
     assert capsys.readouterr().out == "__main__ True ['--help', 'a b'] briskmap.estimators.umap\n"
 
 
+def test_a_file_left_open_is_flushed_though_the_collector_skips_it(tmp_path):
+    script = f"""
+from briskmap.interop.run import _uncollected
+log = open({str(tmp_path / "log")!r}, "w")
+def note(text):  # a function and its globals form a cycle
+    log.write(text)
+with _uncollected():
+    pass
+note("done")
+"""
+    output(python(script))
+    assert (tmp_path / "log").read_text() == "done"
+
+
 def test_worker_processes_are_served_too(tmp_path):
     (script := tmp_path / "script.py").write_text("""
 import multiprocessing

@@ -150,18 +150,18 @@ def test_other_kernels_and_batches(umap):
     assert abs(graphs[0] - graphs[1]).max() < 1e-3
 
 
-def test_scanpy_imported_after_the_call():
-    script = """
-import sys, briskmap
-briskmap.accelerate()
+def test_an_unchanged_script_under_briskmap_run(tmp_path):
+    (script := tmp_path / "script.py").write_text("""
+import gc, sys
 import scanpy as sc
 from support import blobs
 adata = sc.AnnData(blobs(9000)[0])
 sc.pp.neighbors(adata)
 sc.tl.umap(adata, maxiter=5)
-print(adata.obsm["X_umap"].shape, "pynndescent" in sys.modules)
-"""
-    assert output(python(script)) == "(9000, 2) False"
+print(adata.obsm["X_umap"].shape, "pynndescent" in sys.modules, gc.isenabled(), sys.argv[1:])
+""")
+    command = f"from briskmap.cli.main import main; main(['run', {str(script)!r}, '--help'])"
+    assert output(python(command)) == "(9000, 2) False True ['--help']"
 
 
 def test_an_unknown_scanpy_is_left_alone(undo_acceleration, monkeypatch):

@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -13,6 +14,8 @@ from typing import Any
 
 from briskmap.interop import names
 
+type Surround = Callable[[], AbstractContextManager[None]]
+
 _CHILDREN = str(Path(__file__).with_name("children"))
 
 
@@ -21,17 +24,22 @@ def accelerate() -> None:
 
     Call it before anything imports `umap`. umap-learn need not be installed.
     """
+    install(nullcontext)
+
+
+def install(around_scanpy: Surround) -> None:
+    """`accelerate`, with a context for scanpy's import to run in."""
     if any(isinstance(finder, _Finder) for finder in sys.meta_path):
         return
     if loaded := [name for name in sys.modules if name.partition(".")[0] == "umap"]:
         warnings.warn(
             "umap was imported before briskmap.accelerate(), and the code that imported it keeps "
             "umap-learn. Call accelerate() first.",
-            stacklevel=2,
+            stacklevel=3,
         )
     for name in loaded:
         del sys.modules[name]
-    sys.meta_path.insert(0, _Finder())
+    sys.meta_path.insert(0, _Finder(around_scanpy))
     sys.path.insert(0, _CHILDREN)
     if "scanpy" in sys.modules:
         _patch_scanpy()
@@ -42,6 +50,9 @@ def _patch_scanpy() -> None:
 
 
 class _Finder(DistributionFinder, Loader):
+    def __init__(self, around_scanpy: Surround) -> None:
+        self._around_scanpy = around_scanpy
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -65,8 +76,9 @@ class _Finder(DistributionFinder, Loader):
             load = spec.loader.exec_module
 
             def load_and_patch(module: ModuleType) -> None:
-                load(module)
-                _patch_scanpy()
+                with self._around_scanpy():
+                    load(module)
+                    _patch_scanpy()
 
             spec.loader.exec_module = load_and_patch
         return spec
