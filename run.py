@@ -14,38 +14,45 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-HOME = ROOT / ".venv-{}.{}".format(*sys.version_info)
-BIN = HOME / ("Scripts" if os.name == "nt" else "bin")
+EVERY_EXTRA = "all" if sys.version_info < (3, 15) else "plot"
 
 
 def call(program, *arguments, cwd=None):
-    if status := subprocess.call([BIN / program, *arguments], cwd=cwd):
+    if status := subprocess.call([program, *arguments], cwd=cwd):
         sys.exit(status)
 
 
 def install(group):
-    """Install the package, and a dependency group, once for each version of pyproject.toml."""
+    """Install the package, and a dependency group, once for each version of pyproject.toml.
+
+    Returns the folder of programs. The benchmarks have their own, as they need other versions.
+    """
+    home = ROOT / (".venv-{}.{}".format(*sys.version_info) + "-bench" * (group == "bench"))
+    programs = home / ("Scripts" if os.name == "nt" else "bin")
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
-    stamp = HOME / f"installed-{group}-{digest}"
+    stamp = home / f"installed-{group}-{digest}"
     if not stamp.exists():
-        if not (BIN / "pip").exists():
-            venv.create(HOME, with_pip=True, symlinks=os.name != "nt")
-        wanted = ["--editable", ".[all]", *(["--group", group] if group else [])]
-        call("python", "-m", "pip", "install", "--quiet", *wanted, cwd=ROOT)
+        if not (programs / "pip").exists():
+            venv.create(home, with_pip=True, symlinks=os.name != "nt")
+        wanted = ["--editable", f".[{EVERY_EXTRA if group in ('test', 'bench') else 'plot,h5ad'}]"]
+        wanted += ["--group", group] if group else []
+        call(programs / "python", "-m", "pip", "install", "--quiet", *wanted, cwd=ROOT)
         stamp.touch()
+    return programs
 
 
 def main(job="--help", *arguments):
-    install(job if job in ("test", "lint", "bench") else None)
+    programs = install(job if job in ("test", "lint", "bench") else None)
     if job == "test":
-        call("pytest", "-q", "-n", "2", *arguments, cwd=ROOT)
+        call(programs / "pytest", "-q", "-n", "2", *arguments, cwd=ROOT)
     elif job == "lint":
-        for check in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
-            call(*check, cwd=ROOT)
+        for check in ("ruff check", "ruff format --check", "mypy", "lint-imports"):
+            program, *flags = check.split()
+            call(programs / program, *flags, cwd=ROOT)
     elif job == "bench":
-        call("python", ROOT / "benchmarks/main.py", *arguments)
+        call(programs / "python", ROOT / "benchmarks/main.py", *arguments)
     else:
-        call("briskmap", job, *arguments)
+        call(programs / "briskmap", job, *arguments)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """What is timed. Each job runs in a process of its own, which imports only the library it times."""
 
+import importlib
+import inspect
 import logging
 import os
 import pickle
@@ -25,10 +27,10 @@ def environment(**extra):
 
 
 def run(job, *arguments, **variables):
-    """Call one of the functions below in a new process, with these environment variables."""
+    """Call a function of any module here in a new process, with these environment variables."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job")
-        path.write_bytes(pickle.dumps((job.__name__, arguments)))
+        path.write_bytes(pickle.dumps((Path(inspect.getfile(job)).stem, job.__name__, arguments)))
         subprocess.run([sys.executable, __file__, path], env=environment(**variables), check=True)
         return pickle.loads(path.read_bytes())
 
@@ -134,5 +136,7 @@ def serve(library, repeats):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    name, given = pickle.loads(Path(sys.argv[1]).read_bytes())
-    Path(sys.argv[1]).write_bytes(pickle.dumps(globals()[name](*given)))
+    module, name, given = pickle.loads(Path(sys.argv[1]).read_bytes())
+    Path(sys.argv[1]).write_bytes(
+        pickle.dumps(getattr(importlib.import_module(module), name)(*given))
+    )

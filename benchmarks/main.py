@@ -12,6 +12,7 @@ import jobs
 import numpy as np
 from fidelity import TOLERANCES, Truth
 from jobs import OLD_PEER, OURS, PEER
+from tables import header, line
 
 FITS = {
     "digits": ("digits", {}),
@@ -32,17 +33,6 @@ AVX2 = {
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
 FASHION_CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot"
-
-
-def line(*cells):
-    texts = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
-    print("|", " | ".join(texts), "|", flush=True)
-
-
-def header(*names):
-    print()
-    line(*names)
-    line(*["---"] * len(names))
 
 
 def scores(truth, result):
@@ -85,10 +75,13 @@ def fits(names, repeats, picture):
             )
         stages[name] = [f"{np.median(ours['stages'][stage]):.3f}" for stage in STAGES]
         if picture and name == "fashion":
-            from briskmap.cli.picture import draw
+            from briskmap import plot
 
-            title = "Fashion-MNIST, 70,000 × 784"
-            draw(ours["layouts"][0], labels, FASHION_CLASSES.split(), title, picture)
+            classes, title = (
+                np.array(FASHION_CLASSES.split())[labels],
+                "Fashion-MNIST, 70,000 × 784",
+            )
+            plot.save(plot.points(ours["layouts"][0], classes, title=title), picture)
     header("Seconds in", *STAGES)
     for name, seconds in stages.items():
         line(name, *seconds)

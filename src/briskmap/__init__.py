@@ -3,11 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from briskmap.runtime.version import __version__
+
 if TYPE_CHECKING:
+    from briskmap.estimators.aligned import AlignedUMAP as AlignedUMAP
+    from briskmap.estimators.neighbors import NeighborsTransformer as NeighborsTransformer
+    from briskmap.estimators.parametric import ParametricUMAP as ParametricUMAP
     from briskmap.estimators.storage import load as load
     from briskmap.estimators.umap import UMAP as UMAP
-
-__version__ = "0.1.0"
+    from briskmap.interop.accelerate import accelerate as accelerate
 
 _HOMES = {
     "UMAP": "briskmap.estimators.umap",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from briskmap.runtime.arrays import Array, aligned, take_rows
+from briskmap.runtime.arrays import Array, aligned, copied, take_rows
 from briskmap.runtime.threads import over
 
 type Matrix = Array | sp.csr_array
@@ -87,3 +87,7 @@ type Graph = sp.csr_array
 def linked_rows(graph: Graph) -> Array:
     """Which rows have an edge."""
     return graph.indptr[1:] > graph.indptr[:-1]
+
+
+def copied_graph(graph: Graph) -> Graph:
+    return sp.csr_array(tuple(map(copied, (graph.data, graph.indices, graph.indptr))), graph.shape)

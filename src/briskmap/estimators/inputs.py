@@ -10,25 +10,48 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from briskmap.backends.budget import Budget
 from briskmap.backends.stages import stages_for
 from briskmap.estimators.frames import Categories, encoded
+from briskmap.estimators.sources import dask_rows, is_stored, read_stored
 from briskmap.graph.labels import UNLABELED
+from briskmap.model.large import is_dask
 from briskmap.runtime.arrays import Array
 from briskmap.values import Matrix
 
 _FARTHEST_PIN = 10_000
 
 
+def _check_shape(estimator: Any, shape: tuple[int, ...], names: Any, reset: bool) -> None:
+    """The checks of an array of this shape and these columns, without reading its values."""
+    if names is None or not shape[0]:
+        check_rows(estimator, np.broadcast_to(np.float32(0), shape), reset)
+    else:
+        import polars as pl
+
+        check_rows(estimator, pl.DataFrame(dict.fromkeys(names, (0.0,))), reset)
+
+
 def check_rows(
-    estimator: Any, X: Any, reset: bool, categories: Categories | None = None, device: str = "cpu"
+    estimator: Any,
+    X: Any,
+    reset: bool,
+    categories: Categories | None = None,
+    device: str = "cpu",
+    memory: float | None = None,
 ) -> Matrix:
     """Check the type, shape and column names of X. Its values are checked as they are read."""
+    if is_stored(X) or is_dask(X):
+        budget = Budget.of(memory, 0)
+        X, names = dask_rows(X) if is_dask(X) else read_stored(X, budget.limit / 8)
+        _check_shape(estimator, X.shape, names, reset)
+        return X if is_dask(X) else np.asarray(X)
     if categories is not None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         return check_array(encoded(X, categories), ensure_all_finite=False)
     if device != "cpu" and hasattr(X, "__dlpack__") and not isinstance(X, np.ndarray):
         X = stages_for(device).adopt(X)
-        check_rows(estimator, np.broadcast_to(np.float32(0), tuple(X.shape)), reset)
+        _check_shape(estimator, tuple(X.shape), None, reset)
         return X
     if (
         not reset

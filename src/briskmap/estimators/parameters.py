@@ -1,5 +1,6 @@
 """UMAP's parameters: what each may be, and the options of the stages that they stand for."""
 
+import os
 import re
 import warnings
 from numbers import Integral, Real
@@ -71,6 +72,8 @@ CONSTRAINTS: dict[str, Any] = {
     "output_dens": ["boolean"],
     "umato": ["boolean"],
     "device": [str],
+    "memory": [_POSITIVE, str, None],
+    "checkpoint": [str, os.PathLike, None],
     "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
     "precomputed_knn": [tuple, list, None],
     "detail": [_SHARE],
@@ -91,6 +94,33 @@ def _seed(random_state: Any) -> int:
     if not isinstance(random_state, np.random.Generator):
         random_state = check_random_state(random_state)
     return int.from_bytes(random_state.bytes(7))
+
+
+def memory_of(given: Any) -> float | None:
+    """The budget in bytes."""
+    if not isinstance(given.memory, str):
+        return given.memory
+    found = re.fullmatch(r"\s*(\d*\.?\d+)\s*([kmgt])(i?)b?\s*", given.memory.lower())
+    if found is None or not float(found[1]):
+        raise ValueError(f"memory must be bytes or a size such as '3GB', not {given.memory!r}.")
+    return float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1)
+
+
+def check_for_sample(given: Any, others: bool) -> None:
+    """Refuse what needs every row at hand. `others` is whether pins or neighbors were given."""
+    asked = {
+        "pinned and precomputed_knn": others,
+        "metric='precomputed'": given.metric == "precomputed",
+        "an array as init": not isinstance(given.init, str),
+        "a list as n_epochs": snapshots(given.n_epochs),
+        "transform_mode='graph'": given.transform_mode == "graph",
+        "unique": given.unique,
+        "output_dens": given.output_dens,
+    }
+    if names := [name for name, value in asked.items() if value]:
+        raise ValueError(
+            f"These rows are on Dask or their graph exceeds the memory, which rules out {names[0]}."
+        )
 
 
 def _curve(given: Any) -> tuple[float, float]:
@@ -194,6 +224,8 @@ def options_of(
     """The options for fitting data of this shape with the estimator `given`."""
     _check_together(given)
     n, seed = shape[0], _seed(given.random_state)
+    if given.checkpoint is not None and given.random_state is None:
+        seed = 0  # or no second run could have the same settings
     if given.metric == "precomputed":
         if shape[1] != n:
             raise ValueError(f"metric='precomputed' needs a square X, but its shape is {shape}.")
@@ -240,4 +272,5 @@ def options_of(
             float(given.dens_var_shift),
         ),
         given.device,
+        memory_of(given),
     )

@@ -1,5 +1,6 @@
 """UMAP's constructor: umap-learn's parameters in its order, and then ours."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -73,6 +74,8 @@ class Settings:
     detail: float = DEFAULT_DETAIL
     pca: int | None = None
     device: str = "cpu"
+    memory: float | str | None = None
+    checkpoint: str | os.PathLike[str] | None = None
 
 
 WITHOUT_EFFECT = (

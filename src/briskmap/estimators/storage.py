@@ -55,7 +55,12 @@ def _set_function(tree: Tree, name: str, function: Any) -> None:
 
 def describe(parameters: dict[str, Any], model: Model, compact: bool) -> Tree:
     """The tree of a UMAP's model and parameters, less what a file cannot or need not hold."""
-    parameters = parameters | {"tqdm_kwds": None, "precomputed_knn": None, "device": "cpu"}
+    parameters = parameters | {
+        "tqdm_kwds": None,
+        "precomputed_knn": None,
+        "device": "cpu",
+        "checkpoint": None,
+    }
     if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
         parameters["random_state"] = None
     for name in ("init", "n_epochs"):

@@ -12,20 +12,24 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
+from briskmap.backends.budget import machine_memory
 from briskmap.estimators import parameters, storage
 from briskmap.estimators.frames import categories_of
 from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
 from briskmap.estimators.settings import Settings
-from briskmap.graph.build import with_copies
+from briskmap.estimators.sources import is_stored
 from briskmap.model import archive, serve
 from briskmap.model.fit import fit_graph, fit_layout
+from briskmap.model.large import fit_large, is_dask, kept_rows, needs_sample
 from briskmap.model.model import Model, RowOptions
 from briskmap.model.pins import pins_of_distinct
 from briskmap.model.radii import density_report
 from briskmap.model.state import Tree
+from briskmap.model.targets import Labels
 from briskmap.model.update import update
 from briskmap.model.views import combine
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.checkpoint import checkpointing
 from briskmap.runtime.progress import showing
 from briskmap.runtime.threads import using
 from briskmap.values import Matrix
@@ -101,6 +105,11 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         Reduce the rows to this many principal components first.
     device : "cpu", "cuda" or "cuda:N"
         Where the fit, and `transform` after it, run.
+    memory : float or str
+        The bytes that a fit may hold, such as "3GB". None is most of the machine's. Beyond that,
+        rows go to scratch files and are searched in parts.
+    checkpoint : path
+        A folder that keeps each finished step, from which a killed fit resumes.
 
     umap-learn's other parameters tune its own engine. They are accepted, and have no effect.
 
@@ -138,44 +147,63 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self._validate_params()
         draft = UMAP()  # checking X sets attributes, and a failed fit must change nothing
         categories = categories_of(X) if self.metric == "gower" else None
-        X = check_rows(draft, X, True, categories, self.device)
+        stored = is_stored(X) or is_dask(X) or isinstance(X, np.memmap)
+        X = check_rows(draft, X, True, categories, self.device, parameters.memory_of(self))
         labels = parameters.labels_of(self, y, X.shape[0])
         finite, labeled = ensure_all_finite is True, labels is not None
         options = parameters.options_of(self, X.shape, finite, labeled, categories)
+        if stored and options.memory is None:
+            options = replace(options, memory=machine_memory())
+        if is_dask(X) and X.shape[0] <= kept_rows(X, options):
+            X = np.asarray(X)
         _check_leniency(options.rows, X, ensure_all_finite)
         lists = parameters.neighbor_lists(self, X.shape[0])
         pins = check_pins(pinned, X.shape[0], self.n_components)
-        snapshots: list[Array] = []
         if pins is not None:
             parameters.check_pinnable(self, options)
-        with using(self.n_jobs), showing(self.verbose, self.tqdm_kwds):
-            model = replace(fit_graph(X, options, lists, labels), categories=categories)
-            if pins is not None:
-                pins = pins_of_distinct(model, pins)
-                model = replace(model, pinned=np.flatnonzero(~np.isnan(pins[:, 0])))
-            if self.transform_mode == "embedding":
-                layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins, labels)
-                snapshots = [each.astype(output_dtype(X), copy=False) for each in layouts]
-                model = replace(model, layout=snapshots.pop())
+        snapshots: list[Array] = []
+        with (
+            using(self.n_jobs),
+            showing(self.verbose, self.tqdm_kwds),
+            checkpointing(self.checkpoint),
+        ):
+            if is_dask(X) or needs_sample(X, options):
+                parameters.check_for_sample(self, lists is not None or pins is not None)
+                model = fit_large(X, options, labels, output_dtype(X))
+            else:
+                model, snapshots = self._lay_out(
+                    fit_graph(X, options, lists, labels), X, pins, labels
+                )
         names = getattr(draft, "feature_names_in_", None)
-        return self._adopt(model, X.shape[1], names, [each[model.kinds] for each in snapshots])
+        return self._adopt(replace(model, categories=categories), X.shape[1], names, snapshots)
+
+    def _lay_out(
+        self, model: Model, X: Matrix, pins: Array | None, labels: Labels | None
+    ) -> tuple[Model, list[Array]]:
+        """The model with its layout, if it is to have one, and the snapshots of that."""
+        if self.transform_mode == "graph":
+            return model, []
+        if pins is not None:
+            pins = pins_of_distinct(model, pins)
+            model = replace(model, pinned=np.flatnonzero(~np.isnan(pins[:, 0])))
+        layouts = fit_layout(model, X, parameters.snapshots(self.n_epochs), pins, labels)
+        layouts = [each.astype(output_dtype(X), copy=False) for each in layouts]
+        return replace(model, layout=layouts[-1]), [each[model.kinds] for each in layouts[:-1]]
 
     def _adopt(self, model: Model, n_features: int, names: Any, snapshots: Any = None) -> Self:
         """Make `model` the fitted one, and set the attributes that show it."""
-        graph = model.graph
         radii: tuple[Any, ...] = None, None, None
-        if self.output_dens and model.layout is not None:
-            with using(self.n_jobs):
+        with using(self.n_jobs):
+            if self.output_dens and model.layout is not None:
                 radii = density_report(model)
-        if not self.unique and len(model.first) < len(model.kinds):
-            graph = with_copies(graph, model.first, model.kinds)
+            layout, linked, graph = model.by_input_row(self.unique)
         shown = {
             "n_features_in_": n_features,
             "feature_names_in_": None if names is None else np.array(names, object),
-            "embedding_": None if model.layout is None else model.layout.take(model.kinds, axis=0),
+            "embedding_": layout,
             "embedding_list_": snapshots or None,
-            "graph_": sp.csr_matrix(graph, copy=graph is model.graph),
-            "disconnected_": ~model.linked[model.kinds] & (len(model.first) > 1),
+            "graph_": sp.csr_matrix(graph),
+            "disconnected_": ~linked & (len(model.first) > 1),
             **dict(zip(("rad_orig_", "rad_emb_", "graph_dists_"), radii, strict=True)),
             "_n_features_out": len(model.kinds) if model.layout is None else model.layout.shape[1],
             "_model": model,
@@ -192,12 +220,15 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             raise NotFittedError("This UMAP is not fitted yet. Call fit first.")
         return self._model.on_host()
 
-    def _new_rows(self, X: Any, on_host: bool = False) -> tuple[Model, Matrix]:
+    def _new_rows(self, X: Any, on_host: bool = False, lazy: bool = False) -> tuple[Model, Matrix]:
         """The fitted model, and X checked against the rows that it was fitted on."""
         model = self._fitted() if on_host or not hasattr(self, "_model") else self._model
         if model.options.rows.views:
             raise ValueError("A combination of two models has no rows to compare new ones with.")
-        return model, check_rows(self, X, False, model.categories, model.options.device)
+        X = check_rows(
+            self, X, False, model.categories, model.options.device, parameters.memory_of(self)
+        )
+        return model, np.asarray(X) if is_dask(X) and not lazy else X
 
     def fit_transform(
         self,
@@ -221,11 +252,16 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def transform(self, X: Any, ensure_all_finite: bool | str = True) -> Any:
         """Place rows in the embedding. A training row gets its fitted position.
 
+        A Dask collection gives a lazy Dask array.
         A row's position depends on that row and the model alone. Threads may call this at once.
         `ensure_all_finite=False` is for a model that was fitted with it.
         """
-        model, X = self._new_rows(X)
+        model, X = self._new_rows(X, lazy=True)
         _check_leniency(model.options.rows, X, ensure_all_finite)
+        if is_dask(X):
+            from briskmap.model.distributed import transform_lazily
+
+            return transform_lazily(model, X, output_dtype(X))
         with using(self.n_jobs):
             if model.layout is not None:
                 return serve.transform(model, X).astype(output_dtype(X), copy=False)
@@ -314,7 +350,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
 
 def _check_leniency(asked: RowOptions, X: Any, ensure_all_finite: bool | str) -> None:
-    if ensure_all_finite == "allow-nan" and callable(asked.metric):
+    if ensure_all_finite == "allow-nan" and callable(asked.metric) and not is_dask(X):
         check_array(X, accept_sparse=True, ensure_all_finite="allow-nan", input_name="X")
     matters = callable(asked.metric) or asked.metric == "precomputed"
     if ensure_all_finite is not True and asked.finite and matters:

@@ -63,7 +63,7 @@ def _rho(distances: Array, counts: Array, local_connectivity: float) -> Array:
 
 
 def goals(k: int) -> list[float]:
-    """What the weights sum to, by how many of k neighbors are left. Too few aim at their own log."""
+    """The weights' sum, by how many of k neighbors are left. Too few aim at their own log."""
     return [math.log2((k if count > math.log2(k + 1) else count) + 1) for count in range(k + 1)]
 
 

@@ -47,10 +47,16 @@ def directed(indices: Array, weights: Array, n_columns: int) -> Graph:
 
 def with_copies(graph: Graph, first: Array, kinds: Array) -> Graph:
     """A graph over distinct rows, spread over all rows. A copy is tied to its first occurrence."""
-    n, edges = len(kinds), graph.tocoo()
+    n = len(kinds)
+    if len(first) == n:
+        return graph
+    spread = spread_out(graph, first, n)
     copies = np.flatnonzero(first[kinds] != np.arange(n)).astype(np.int32)
-    originals = first[kinds[copies]]
-    rows = np.concatenate([first[edges.row], copies, originals])
-    columns = np.concatenate([first[edges.col], originals, copies])
-    weights = np.concatenate([edges.data, np.ones(2 * len(copies), np.float32)])
-    return sp.csr_array((weights, (rows, columns)), (n, n))
+    ties = sp.csr_array((np.ones(len(copies), np.float32), (copies, first[kinds[copies]])), (n, n))
+    return spread + (ties + ties.T)
+
+
+def spread_out(graph: Graph, places: Array, n: int) -> Graph:
+    """The graph of n rows, of which those at the rising `places` have these edges."""
+    starts = graph.indptr[places.searchsorted(np.arange(n + 1))]
+    return sp.csr_array((graph.data, places[graph.indices], starts), (n, n))

@@ -60,6 +60,13 @@ def _merge(
 
 def fuzzy_union(indices: Array, weights: Array, mix: float = 1) -> Graph:
     """A + Aᵀ - A∘Aᵀ at `mix` 1 and A∘Aᵀ at 0, where A[i, indices[i]] = weights[i]."""
+    counts, pieces = _joined(indices, weights, mix)
+    columns, data = map(np.concatenate, zip(*pieces, strict=True))
+    return csr(data, columns, offsets(counts), len(indices))
+
+
+def _joined(indices: Array, weights: Array, mix: float) -> tuple[Array, list[tuple[Array, Array]]]:
+    """Each row's count of edges, and the columns and weights of one piece of rows after another."""
     n, k = indices.shape
     edges, step = np.empty((n, k + 1), np.int64), 1 + (1 << 17) // k
 
@@ -88,11 +95,10 @@ def fuzzy_union(indices: Array, weights: Array, mix: float = 1) -> Graph:
         most = (stop - start) * k + starts[stop] - starts[start] + 1
         out, some = (np.empty(most, np.int32), np.empty(most, np.float32)), slice(start, stop)
         size = _merge(edges[some], starts[start:], incoming, float(mix), counts[some], out)
-        pieces[start] = out[0][:size], out[1][:size]
+        pieces[start] = out[0][:size].copy(), out[1][:size].copy()
 
     over(n, step, merge_some)
-    columns, data = map(np.concatenate, zip(*(pieces[at] for at in sorted(pieces)), strict=True))
-    return csr(data, columns, offsets(counts), n)
+    return counts, [pieces[at] for at in sorted(pieces)]
 
 
 def csr(data: Array, columns: Array, starts: Array, n_columns: int) -> Graph:

@@ -31,7 +31,7 @@ class StartOptions:
     key: int = 0
 
 
-def principal_scores(features: Features, n: int, n_components: int, key: int) -> Array:
+def principal_projection(features: Features, n: int, n_components: int, key: int) -> Projection:
     """PCA fitted on a sample, less its outliers, which would each claim an axis."""
     some = features(sample(derive(key, "rows"), n, max(1536, 16 * n_components)))
     if isinstance(some, np.ndarray):
@@ -40,8 +40,7 @@ def principal_scores(features: Features, n: int, n_components: int, key: int) ->
     else:
         size = 1536 * max(1, min(12, (1 << 20) // (1 + some.nnz)))
         some = features(sample(derive(key, "rows"), n, size))
-    projection = principal_axes(some, n_components, derive(key, "axes"), rounds=3)
-    return projected(features, projection, n, n_components)
+    return principal_axes(some, n_components, derive(key, "axes"), rounds=3)
 
 
 @singledispatch
@@ -98,7 +97,8 @@ def choose_start(
             raise ValueError("init='pca' needs rows or dense distances. Use 'auto' or 'spectral'.")
         start = spectral(on_host(graph), n_components, key).astype(np.float32)
     else:
-        start = _fenced(beside(noise, principal_scores(features, n, n_components, key)))
+        projection = principal_projection(features, n, n_components, key)
+        start = _fenced(beside(noise, projected(features, projection, n, n_components)))
         if init == "auto" and classes is not None:
             start = _by_class(start, beside(start, classes))
         if init == "auto" and n > 200:  # a smaller graph would smooth to a single point

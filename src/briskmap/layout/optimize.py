@@ -10,7 +10,8 @@ from briskmap.layout.run import Holds, as_points, new_run
 from briskmap.layout.sampling import sample_edges, spatial_order
 from briskmap.layout.schedule import LayoutOptions, Schedule, final_rate
 from briskmap.runtime.arrays import Array
-from briskmap.runtime.places import counting_beside, on_host, rows_at, zeros_beside
+from briskmap.runtime.checkpoint import kept
+from briskmap.runtime.places import beside, counting_beside, on_host, rows_at, zeros_beside
 from briskmap.runtime.progress import mark
 from briskmap.runtime.random import derive, draws, sample
 from briskmap.values import Graph
@@ -64,14 +65,13 @@ def optimize(
     """
     n, n_axes, n_epochs = len(start), options.n_axes, len(schedule.steps)
     flat_from = int(_LIFTED * n_epochs) if start.shape[1] > n_axes else 0
-    length, layout = options.length, start
     per_call = 1 + _FORCES_PER_CALL // (n * n_axes * (4 * schedule.slots + schedule.negatives))
-    free = holds.mobility > 0
+    free, length = holds.mobility > 0, options.length
     if not (n_free := int(free.sum())):
         return [start[:, :n_axes] * 1 for _ in range(len(snapshots) + 1)]
-    taken = [start[:, :n_axes] * 1] if 0 in snapshots else []
-    sorts = {flat_from, *(n_epochs * i // schedule.n_sorts for i in range(schedule.n_sorts + 1))}
-    for first, stop in pairwise(sorted(sorts)):
+
+    def stretch(layout: Array, first: int, stop: int) -> list[Array]:
+        """Put the points in order and run these epochs. Gives the snapshots, then the layout."""
         key = derive(options.key, f"epoch {first}")
         axes = start.shape[1] if first < flat_from else n_axes
         order = spatial_order(layout[:, :n_axes], key)
@@ -82,18 +82,24 @@ def optimize(
         movers = as_points(rows_at(layout, order)[:, :axes], length, copies=2)
         movers[1] = movers[0]
         tails = sample_edges(graph, order[:n_free], places, key, schedule.slots)
-        held, epochs = holds.take(order[:n_free]), slice(first, stop)
+        held, epochs, seen = holds.take(order[:n_free]), slice(first, stop), []
         run = new_run(movers, movers, n, tails, held, schedule, epochs, options)
         if axes > n_axes:
-            run.plan[max(0, flat_from // 4 - first) :, 2 + n_axes :] = max(
-                0, 1 - _FADING / flat_from
-            )
+            fading = max(0, flat_from // 4 - first)
+            run.plan[fading:, 2 + n_axes :] = max(0, 1 - _FADING / flat_from)
         pauses = {*range(first, stop, per_call), stop, *(e for e in snapshots if first < e < stop)}
         for begin, end in pairwise(sorted(pauses)):
             advance(run, options.geometry, axes, begin - first, end - first)
             mark(end / n_epochs)
             if end == stop or end in snapshots:
                 layout = rows_at(movers[(end - first) % 2], places)[:, :axes] * length
-                taken += [layout[:, :n_axes] * 1] if end in snapshots else []
-        del run, tails, held
+                seen += [layout[:, :n_axes] * 1] if end in snapshots else []
+        return [*seen, layout]
+
+    layout, taken = start, [start[:, :n_axes] * 1] if 0 in snapshots else []
+    sorts = {flat_from, *(n_epochs * i // schedule.n_sorts for i in range(schedule.n_sorts + 1))}
+    for first, stop in pairwise(sorted(sorts)):
+        name = f"layout-{n}-{stop}-{derive(options.key, str(sorted(snapshots))):x}"
+        *seen, layout = (beside(start, each) for each in kept(name, stretch, layout, first, stop))
+        taken += seen
     return [*taken, layout[:, :n_axes] * 1]

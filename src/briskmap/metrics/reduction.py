@@ -29,8 +29,8 @@ class Reduction:
         rows = (scores @ axes.T + mean * np.float64(self.space.scale))[:, : self.space.n_features]
         return rows if self.space.offset is None else rows + self.space.offset
 
-    def __call__(self, X: Matrix) -> Array:
-        return self.scores(self.space.prepare(X).rows)
+    def __call__(self, X: Matrix, first_row: int = 0) -> Array:
+        return self.scores(self.space.prepare(X, first_row).rows)
 
 
 def reduce(X: Matrix, n_components: int, key: int) -> tuple[Reduction, Array]:

@@ -111,14 +111,17 @@ class Space:
             np.clip(out, -FARTHEST, FARTHEST, out=out)
         out += 0  # -0.0 becomes 0.0, so that equal rows have equal bits
 
-    def prepare(self, X: Matrix) -> Prepared:
-        """Check the values of X, and bring its rows into these coordinates."""
+    def prepare(self, X: Matrix, first_row: int = 0) -> Prepared:
+        """Check the values of X, and bring its rows into these coordinates.
+
+        An error counts rows from `first_row`.
+        """
         n, bits = X.shape[0], self.metric.bits
         dtype, ranges = np.int32 if bits else np.float32, np.empty((n, 2 * self.forgets_range))
 
         def changed(some: Matrix, start: int) -> Block:
             block = as_block(_floats(some))
-            check_values(block, self.metric, self.name, start)
+            check_values(block, self.metric, self.name, first_row + start)
             if self.forgets_range:
                 ranges[start : start + some.shape[0]].T[:] = block.min(), block.max()
             return self._changed(block)

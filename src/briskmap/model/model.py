@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from briskmap.graph.build import GraphOptions
+from briskmap.backends.budget import Budget
+from briskmap.backends.stages import Stages, stages_for
+from briskmap.graph.build import GraphOptions, with_copies
 from briskmap.initialize.starts import StartOptions
 from briskmap.layout.geometry import FLAT
 from briskmap.layout.place import Field
@@ -18,9 +20,9 @@ from briskmap.metrics.space import fit_space
 from briskmap.model.density import log_radii, moments
 from briskmap.neighbors.build import SearchOptions, search_index
 from briskmap.neighbors.index import Index
-from briskmap.runtime.arrays import Array
+from briskmap.runtime.arrays import Array, copied
 from briskmap.runtime.places import beside
-from briskmap.values import Graph, Neighbors, linked_rows
+from briskmap.values import Graph, Neighbors, copied_graph, linked_rows
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class RowOptions:
     metric_kwds: dict[str, Any]
     pca: int | None = None
     finite: bool = True
-    """False lets a user's function see NaN and infinity, and precomputed distances hold infinity."""
+    """False lets a user's function see any value, and precomputed distances hold infinity."""
     key: int = 0
     views: bool = False
     """Whether the distances came from combining two models, so that no new row can have any."""
@@ -43,7 +45,15 @@ class Options:
     start: StartOptions
     layout: LayoutOptions
     device: str = "cpu"
-    """Where the stages run. It is not saved."""
+    memory: float | None = None
+    """The budget in bytes. It is None for rows in memory unless the user gave one.
+
+    A file holds neither this nor the device.
+    """
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.memory, self.search.k, self.start.n_components)
 
     def afresh(self) -> "Options":
         """These options without the start and the epochs that were chosen for the first rows."""
@@ -53,8 +63,39 @@ class Options:
         )
 
 
+def stages_of(options: Options) -> Stages:
+    return stages_for(options.device, options.budget)
+
+
+class _Finder:
+    """Looks rows up by their `hashes`."""
+
+    hashes: Array
+
+    @cached_property
+    def _by_hash(self) -> tuple[Array, Array]:
+        order = np.argsort(self.hashes, kind="stable")
+        return self.hashes[order], order
+
+    def find(self, hashes: Array) -> Array:
+        """The first row that has each of these hashes, or -1."""
+        ordered, order = self._by_hash
+        at = np.minimum(ordered.searchsorted(hashes), len(order) - 1)
+        return np.where(ordered[at] == hashes, order[at], -1)
+
+
 @dataclass(frozen=True)
-class Model:
+class Whole(_Finder):
+    """Every row of the input, where the model itself holds only a sample of them."""
+
+    hashes: Array
+    layout: Array
+    linked: Array
+    graph: Graph
+
+
+@dataclass(frozen=True)
+class Model(_Finder):
     """Copies of a row are fitted once, so all but `kinds` has one entry for each distinct row."""
 
     options: Options
@@ -75,11 +116,21 @@ class Model:
     """The distinct rows that stay where the user put them."""
     categories: list[list[str] | None] | None = None
     """For metric="gower" on a data frame: each column's categories, or None for a scale."""
+    whole: Whole | None = None
 
-    @property
+    @cached_property
     def linked(self) -> Array:
         """Which distinct rows have an edge."""
         return linked_rows(self.graph)
+
+    def by_input_row(self, unique: bool) -> tuple[Array | None, Array, Graph]:
+        """The layout, which rows are linked, and the graph unless it is `unique`, as copies."""
+        if (whole := self.whole) is not None:
+            return copied(whole.layout), whole.linked, copied_graph(whole.graph)
+        layout = None if self.layout is None else self.layout.take(self.kinds, axis=0)
+        if unique or len(self.first) == len(self.kinds):
+            return layout, self.linked[self.kinds], copied_graph(self.graph)
+        return layout, self.linked[self.kinds], with_copies(self.graph, self.first, self.kinds)
 
     def on_host(self) -> "Model":
         """The model for the CPU to use. That of a GPU fetches its rows when first asked."""
@@ -91,27 +142,16 @@ class Model:
         return dataclasses.replace(self, options=options, index=self.index and self.index.on_host())
 
     @cached_property
-    def _by_hash(self) -> tuple[Array, Array]:
-        order = np.argsort(self.hashes, kind="stable")
-        return self.hashes[order], order
-
-    def find(self, hashes: Array) -> Array:
-        """The distinct row that has each of these hashes, or -1."""
-        ordered, order = self._by_hash
-        at = np.minimum(ordered.searchsorted(hashes), len(order) - 1)
-        return np.where(ordered[at] == hashes, order[at], -1)
-
-    @cached_property
     def searchable(self) -> Index | None:
         """The index, with the finder that it is given only when new rows first need it."""
         index = self.index
         if index is None or index.finder is not None or type(index) is not Index:
             return index
-        if index.plan is None:
-            return search_index(index.space, index.rows, self.options.search)
-        return dataclasses.replace(
-            index, finder=index.plan.scanner(index.space, index.rows), plan=None
-        )
+        space, rows = index.space, index.rows
+        with Stages(self.options.budget).room_for(len(rows), space.columns, space.sparse):
+            if index.plan is None:
+                return search_index(space, rows, self.options.search)
+            return dataclasses.replace(index, finder=index.plan.scanner(space, rows), plan=None)
 
     @cached_property
     def radii(self) -> tuple[float, Array, float]:

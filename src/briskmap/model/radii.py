@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from briskmap.backends.stages import stages_for
 from briskmap.model.density import log_radii
-from briskmap.model.model import Model
+from briskmap.model.model import Model, stages_of
 from briskmap.runtime.arrays import Array
 
 
 def density_report(model: Model) -> tuple[Array, Array, sp.csr_matrix]:
     """Each row's log radius in the input and in the layout, and the length of each edge."""
-    near, stages = model.neighbors, stages_for(model.options.device)
+    near, stages = model.neighbors, stages_of(model.options)
     search = replace(model.options.search, k=near.indices.shape[1])
     space, points = stages.rows(model.points, "euclidean", {}, False, search.k)
     in_layout = stages.neighbors(space, points.rows, search)[1]

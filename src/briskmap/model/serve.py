@@ -17,18 +17,19 @@ from briskmap.runtime.threads import over
 from briskmap.values import Graph, Matrix, Neighbors, take
 
 _BLENDED = 8  # points of the layout whose rows make up an inverse
+_ENTRIES = 1 << 26  # of dense rows, placed at a time
 
 
 class NewRows:
     """Rows in a model's coordinates, and which of them it was fitted on."""
 
-    def __init__(self, model: Model, X: Matrix) -> None:
+    def __init__(self, model: Model, X: Matrix, first_row: int = 0) -> None:
         self._model, self._X, self.prepared = model, X, None
         if model.index is None:
             self._X, infinite = on_host(X), not model.options.rows.finite
             self.hashes = given.check_distances(self._X, model.neighbors.unit, infinite)
         else:
-            self.prepared = prepare(model, X)
+            self.prepared = prepare(model, X, first_row)
             self.hashes = on_host(self.prepared.hashes)
         self.known = model.find(self.hashes)
         self.unknown = np.flatnonzero(self.known < 0)
@@ -47,14 +48,16 @@ class NewRows:
         )
 
 
-def prepare(model: Model, X: Matrix) -> Prepared:
+def prepare(model: Model, X: Matrix, first_row: int = 0) -> Prepared:
     if model.index is None:
         raise ValueError("This needs rows, but the model was fitted with metric='precomputed'.")
-    return model.index.prepare(X if model.reduction is None else model.reduction(on_host(X)))
+    if model.reduction is not None:
+        X = model.reduction(on_host(X), first_row)
+    return model.index.prepare(X, first_row)
 
 
-def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
-    """Positions for rows with these neighbors. A row with no edge goes to the halo."""
+def _place(model: Model, neighbors: Neighbors, hashes: Array) -> tuple[Array, Array]:
+    """Positions for rows with these neighbors, and which have an edge. The rest go to the halo."""
     weights = edge_weights(neighbors, model.options.graph)
     options = model.options.layout
     grip = grips(log_radii(neighbors), model.density, options) if options.dens_lambda else None
@@ -62,15 +65,28 @@ def _place(model: Model, neighbors: Neighbors, hashes: Array) -> Array:
     if not weights[:, 0].all():
         apart = weights[:, 0] == 0
         positions[apart] = halo(model.points[model.linked], hashes[apart])
-    return options.geometry.report(positions)
+    return options.geometry.report(positions), weights[:, 0] > 0
+
+
+def placed(X: Matrix, first_row: int, model: Model) -> tuple[Array, Array, Array]:
+    """Each row's hash, its position, and whether it has an edge."""
+    new, whole = NewRows(model, X, first_row), model.whole
+    if whole is None:
+        known, layout, linked = new.known, model.fitted_layout, model.linked
+    else:
+        known, layout, linked = whole.find(new.hashes), whole.layout, whole.linked
+    positions, linked, unknown = layout[known], linked[known], np.flatnonzero(known < 0)
+    if len(unknown):
+        found = _place(model, new.neighbors(unknown), new.hashes[unknown])
+        positions[unknown], linked[unknown] = found
+    return new.hashes, positions, linked
 
 
 def transform(model: Model, X: Matrix) -> Array:
-    new = NewRows(model, X)
-    positions = model.fitted_layout[new.known]
-    if len(new.unknown):
-        positions[new.unknown] = _place(model, new.neighbors(new.unknown), new.hashes[new.unknown])
-    return positions
+    n, step = X.shape[0], 1 + _ENTRIES // X.shape[1]
+    if n <= step or model.index is None or model.index.space.sparse:
+        return placed(X, 0, model)[1]
+    return np.concatenate([placed(X[at : at + step], at, model)[1] for at in range(0, n, step)])
 
 
 def edges(model: Model, X: Matrix) -> Graph | None:

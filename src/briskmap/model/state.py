@@ -18,7 +18,7 @@ from briskmap.metrics.pca import Projection
 from briskmap.metrics.reduction import Reduction
 from briskmap.metrics.space import Space
 from briskmap.model import compact
-from briskmap.model.model import Model, Options, RowOptions
+from briskmap.model.model import Model, Options, RowOptions, Whole
 from briskmap.neighbors.build import SearchOptions
 from briskmap.neighbors.index import Index
 from briskmap.neighbors.postings import Postings
@@ -56,6 +56,7 @@ def describe(model: Model, small: bool = False) -> Tree:
         "n_components": reduction.n_components,
     }
     tree["index"] = model.index and _index_tree(model.index.dormant(), small)
+    tree["whole"] = model.whole and _fields(model.whole) | {"graph": _csr_tree(model.whole.graph)}
     tree["neighbors"] = _fields(model.neighbors)
     tree["graph"] = (
         None if small and model.options.graph.target_weight is None else _csr_tree(model.graph)
@@ -149,6 +150,13 @@ def _index(tree: Tree, n: int) -> Index:
     return replace(index, plan=ScanPlan(centers, homes, width, sketch, *tuning))
 
 
+def _whole(tree: Tree, like: Array) -> Whole:
+    n = len(hashes := _checked(tree["hashes"], np.int64, (None,)))
+    layout = _checked(tree["layout"], like.dtype, (n, like.shape[1]))
+    linked = _checked(tree["linked"], np.bool_, (n,))
+    return Whole(hashes, layout, linked, _csr(tree["graph"], np.float32, (n, n)))
+
+
 def rebuild(tree: Tree) -> Model:
     options = Options(**{name: kind(**tree["options"][name]) for name, kind in _OPTIONS.items()})
     hashes = _checked(tree["hashes"], np.int64, (None,))
@@ -179,5 +187,6 @@ def rebuild(tree: Tree) -> Model:
         graph=_csr(graph, np.float32, (n, n)) if graph else fuzzy_graph(neighbors, options.graph),
         layout=layout,
         categories=tree.get("categories"),
+        whole=tree.get("whole") and _whole(tree["whole"], layout),
         pinned=_checked(tree["pinned"], np.int64, (None,), range(n)),
     )

@@ -30,6 +30,8 @@ def update(model: Model, X: Matrix) -> Model:
         raise ValueError(
             "A model with densmap or an output_metric cannot be updated. Fit it again."
         )
+    if model.whole is not None:
+        raise ValueError("A model that holds only a sample of its rows cannot be updated.")
     with stage("rows"):
         rows, hashes, ranges = prepare(model, X)
         index, n_old, kinds = model.index, len(model.first), model.find(hashes)

@@ -19,6 +19,8 @@ def _standardized(model: Model) -> Array:
 
 def combine(left: Model, right: Model, operator: str) -> Model:
     """The intersection (*), union (+) or difference (-), laid out with the left one's options."""
+    if left.whole or right.whole:
+        raise ValueError("A model that holds only a sample of its rows cannot be combined.")
     if len(left.kinds) != len(right.kinds):
         raise ValueError(
             f"Models must have the same rows to be combined, not {len(left.kinds):,} and "

@@ -41,9 +41,9 @@ class Index:
         """The index for the CPU to use."""
         return self
 
-    def prepare(self, X: Matrix) -> Prepared:
+    def prepare(self, X: Matrix, first_row: int = 0) -> Prepared:
         """The rows of X as `query` takes them."""
-        return self.space.prepare(on_host(X))
+        return self.space.prepare(on_host(X), first_row)
 
     def features(self) -> Callable[[Array | slice], Matrix]:
         """From row numbers to coordinates in which a straight line means something."""

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from briskmap.runtime.scratch import new_bytes
+from briskmap.runtime.threads import over
+
 type Array = NDArray[Any]
 
 LANES = 16
@@ -18,7 +21,7 @@ def round_up(count: int, multiple: int = LANES) -> int:
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike = np.float32, zeros: bool = True) -> Array:
     """A new array that starts on a cache line. A vector load across two lines costs double."""
-    raw = (np.zeros if zeros else np.empty)(math.prod(shape) * np.dtype(dtype).itemsize + 64, "B")
+    raw = new_bytes(math.prod(shape) * np.dtype(dtype).itemsize + 64, zeros)
     return np.ndarray(shape, dtype, raw, -raw.__array_interface__["data"][0] % 64)
 
 
@@ -26,6 +29,13 @@ def take_rows(rows: Array, numbers: Array) -> Array:
     """`rows[numbers]`, aligned."""
     out = aligned((len(numbers), rows.shape[1]), rows.dtype, zeros=False)
     return rows.take(numbers, axis=0, out=out, mode="clip")
+
+
+def copied(array: Array) -> Array:
+    """A copy made on all threads, since fresh memory is slow to touch."""
+    out = np.empty_like(array)
+    over(len(array), 1 << 20, lambda start, stop: np.copyto(out[start:stop], array[start:stop]))
+    return out
 
 
 def offsets(counts: Array) -> Array:

@@ -46,3 +46,13 @@ def mark(share: float) -> None:
     """Say how much of the current stage is done. Only the caller's own thread draws."""
     if (bar := _bar.get()) is not None:
         bar.update(max(0, int(100 * share) - bar.n))
+
+
+@contextmanager
+def unmarked() -> Iterator[None]:
+    """The work within is one step of a stage, and does not move the bar by itself."""
+    token = _bar.set(None)
+    try:
+        yield
+    finally:
+        _bar.reset(token)

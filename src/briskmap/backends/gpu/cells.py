@@ -118,7 +118,7 @@ def _k_means(rows: Tensor, n_cells: int, coder: Coder, key: int) -> Tensor:
 
 
 def _ranked_tiles(centers: Tensor, near: Tensor, homes: Tensor) -> Tensor:
-    """For each cell: its own tiles, those of cells that its rows lie near, then the next nearest."""
+    """For each cell: its own tiles, those of cells that its rows lie near, then the nearest."""
     n_cells = len(centers)
     n_tiles = torch.bincount(homes, minlength=n_cells)
     named = near[:, :1].long() * n_cells + torch.where(near >= 0, near, near[:, :1])

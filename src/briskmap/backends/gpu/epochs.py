@@ -15,38 +15,38 @@ _PHASES = tl.constexpr(PHASES)
 
 
 @triton.jit
-def _power(x, exponent):
+def _power(x: tl.tensor, exponent: tl.tensor) -> tl.tensor:
     return tl.exp2(exponent * tl.log2(x))
 
 
 @triton.jit(do_not_specialize=["epoch", "n", "n_moved", "n_padded", "follow", "n_strata"])
 def _epoch(
-    movers,
-    field,
-    tails,
-    negatives,
-    sizes,
-    mobility,
-    grip,
-    anchors,
-    stiffness,
-    moments,
-    plan,
-    b,
-    softening,
-    n,
-    n_moved,
-    n_padded,
-    follow,
-    n_strata,
-    epoch,
+    movers: tl.tensor,
+    field: tl.tensor,
+    tails: tl.tensor,
+    negatives: tl.tensor,
+    sizes: tl.tensor,
+    mobility: tl.tensor,
+    grip: tl.tensor,
+    anchors: tl.tensor,
+    stiffness: tl.tensor,
+    moments: tl.tensor,
+    plan: tl.tensor,
+    b: tl.tensor,
+    softening: tl.tensor,
+    n: tl.tensor,
+    n_moved: tl.tensor,
+    n_padded: tl.tensor,
+    follow: tl.tensor,
+    n_strata: tl.tensor,
+    epoch: tl.tensor,
     SLOTS: tl.constexpr,
     WIDTH: tl.constexpr,
     AXES: tl.constexpr,
     GRIP: tl.constexpr,
     SPRINGS: tl.constexpr,
     POINTS: tl.constexpr,
-):
+) -> None:
     """The fields of `Run`. `moments` holds every point's mean force, then every mean square."""
     at = tl.program_id(0).to(tl.int64) * POINTS + tl.arange(0, POINTS)
     axis, moved = tl.arange(0, AXES)[None, :], at < n_moved

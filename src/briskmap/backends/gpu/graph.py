@@ -13,7 +13,9 @@ from briskmap.values import Graph, Neighbors
 
 
 @triton.jit
-def _at_rank(known, rank, copies, count, slot):
+def _at_rank(
+    known: tl.tensor, rank: tl.tensor, copies: tl.tensor, count: tl.tensor, slot: tl.tensor
+) -> tl.tensor:
     """The distance at a whole rank, where copies do not count."""
     wanted = tl.where(rank == 0, 0, tl.maximum(tl.minimum(copies + rank, count) - 1, 0))
     found = tl.sum(tl.where(slot == wanted[:, None], known, 0.0), 1)
@@ -22,8 +24,18 @@ def _at_rank(known, rank, copies, count, slot):
 
 @triton.jit(do_not_specialize=["n", "k", "whole"])
 def _memberships(
-    distances, goals, out, limit, narrowest, share, whole, n, k, ROWS: tl.constexpr, K: tl.constexpr
-):
+    distances: tl.tensor,
+    goals: tl.tensor,
+    out: tl.tensor,
+    limit: tl.tensor,
+    narrowest: tl.tensor,
+    share: tl.tensor,
+    whole: tl.tensor,
+    n: tl.tensor,
+    k: tl.tensor,
+    ROWS: tl.constexpr,
+    K: tl.constexpr,
+) -> None:
     """Weights 2 ** (-s * gap) that sum to `goals[count]`, by Newton's method on the sum's log."""
     row, slot = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.arange(0, K)[None, :]
     inside = (row[:, None] < n) & (slot < k)

@@ -69,8 +69,8 @@ class DeviceIndex(Index):
     def on_host(self) -> Index:
         return Index(self.space, download(self.rows))
 
-    def prepare(self, X: Matrix) -> Prepared:
-        return prepare(self.space, X, self.rows.device)
+    def prepare(self, X: Matrix, first_row: int = 0) -> Prepared:
+        return prepare(self.space, X, self.rows.device, first_row)
 
     def features(self) -> _Features:
         return _Features(self.rows)

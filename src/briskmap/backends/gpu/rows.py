@@ -22,7 +22,14 @@ _ENTRIES = 1 << 26  # changed at a time
 
 
 @triton.jit(do_not_specialize=["n"])
-def _hash(words, out, n, n_words, ROWS: tl.constexpr, WORDS: tl.constexpr):
+def _hash(
+    words: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    n_words: tl.tensor,
+    ROWS: tl.constexpr,
+    WORDS: tl.constexpr,
+) -> None:
     """The sum of splitmix(word, its place + 1) over each row of (n, n_words) int64."""
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     sums = tl.zeros([ROWS, WORDS], tl.uint64)
@@ -53,11 +60,11 @@ def _coordinates(space: Space, block: Tensor, largest: Tensor) -> Tensor:
     return (block * (1 / space.scale)).clamp_(-FARTHEST, FARTHEST)
 
 
-def prepare(space: Space, X: Any, device: torch.device) -> Prepared:
+def prepare(space: Space, X: Any, device: torch.device, first_row: int = 0) -> Prepared:
     """Like `Space.prepare` for an array or a tensor. The rows and hashes stay on the device."""
     if space.name not in ON_DEVICE:
-        rows, hashes, ranges = space.prepare(on_host(X))
-        return Prepared(upload(rows, device), hashes, ranges)  # type: ignore[arg-type]
+        rows, hashes, ranges = space.prepare(on_host(X), first_row)
+        return Prepared(upload(rows, device), hashes, ranges)
     n, step = X.shape[0], 1 + _ENTRIES // space.width
     out: Any = torch.zeros((n, space.columns), dtype=torch.float32, device=device)
     ends = out.new_empty((n, 2), dtype=torch.float64)
@@ -73,9 +80,9 @@ def prepare(space: Space, X: Any, device: torch.device) -> Prepared:
         out[some] += 0.0  # -0.0 becomes 0.0
     if not (finite := ends.isfinite().all(1)).all():
         row = int(finite.byte().argmin())
-        check_values(as_block(on_host(X[row : row + 1])), space.metric, space.name, row)
+        check_values(as_block(on_host(X[row : row + 1])), space.metric, space.name, first_row + row)
     ranges = download(ends) if space.forgets_range else np.empty((n, 0))
-    return Prepared(out, hash_rows(out), ranges)  # type: ignore[arg-type]
+    return Prepared(out, hash_rows(out), ranges)
 
 
 @identity.distinct.register

@@ -42,19 +42,19 @@ def _(points: Tensor, key: int) -> Tensor:
 
 @triton.jit(do_not_specialize=["n", "n_blocks"])
 def _sample_edges(
-    indptr,
-    columns,
-    totals,
-    order,
-    places,
-    keys,
-    out,
-    n,
-    n_blocks,
+    indptr: tl.tensor,
+    columns: tl.tensor,
+    totals: tl.tensor,
+    order: tl.tensor,
+    places: tl.tensor,
+    keys: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    n_blocks: tl.tensor,
     PHASES: tl.constexpr,
     SLOTS: tl.constexpr,
     ROWS: tl.constexpr,
-):
+) -> None:
     """Systematic sampling: each mark bisects the running sum of its row's weights."""
     at = (tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS))[:, None]
     mark = tl.arange(0, PHASES * SLOTS)[None, :]

@@ -68,8 +68,16 @@ class Tiles:
 
 @triton.jit
 def _encode(
-    rows, members, middle, scale, codes, norms, stride, COLUMNS: tl.constexpr, ROWS: tl.constexpr
-):
+    rows: tl.tensor,
+    members: tl.tensor,
+    middle: tl.tensor,
+    scale: tl.tensor,
+    codes: tl.tensor,
+    norms: tl.tensor,
+    stride: tl.tensor,
+    COLUMNS: tl.constexpr,
+    ROWS: tl.constexpr,
+) -> None:
     place = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     row, sums = tl.load(members + place).to(tl.int64), tl.zeros([ROWS, 32], tl.float32)
     for first in range(0, COLUMNS, 32):
@@ -95,14 +103,24 @@ def tiled(rows: Tensor, members: Tensor, coder: Coder) -> Tiles:
 
 
 @triton.jit
-def _offer(best, second, distances, step):
+def _offer(best: tl.tensor, second: tl.tensor, distances: tl.tensor, step: tl.tensor) -> tuple:
     """Keep the two least in each place, each with its step in its low 12 bits."""
     keys = (distances.to(tl.int32, bitcast=True) & -4096 | step).to(tl.float32, bitcast=True)
     return tl.minimum(best, keys), tl.minimum(second, tl.maximum(best, keys))
 
 
 @triton.jit
-def _emit(best, second, listed, members, keys, found, at, size, wanted):
+def _emit(
+    best: tl.tensor,
+    second: tl.tensor,
+    listed: tl.tensor,
+    members: tl.tensor,
+    keys: tl.tensor,
+    found: tl.tensor,
+    at: tl.tensor,
+    size: tl.tensor,
+    wanted: tl.tensor,
+) -> None:
     """Write each wanted query's `size` least keys, and their rows, from `at` on."""
     place = tl.arange(0, 128)[None, :]
     for rank in range(size):
@@ -118,22 +136,22 @@ def _emit(best, second, listed, members, keys, found, at, size, wanted):
 
 @triton.jit(do_not_specialize=["steps", "size"])
 def _scan(
-    queries,
-    query_norms,
-    homes,
-    codes,
-    norms,
-    members,
-    lists,
-    keys,
-    found,
-    steps,
-    size,
+    queries: tl.tensor,
+    query_norms: tl.tensor,
+    homes: tl.tensor,
+    codes: tl.tensor,
+    norms: tl.tensor,
+    members: tl.tensor,
+    lists: tl.tensor,
+    keys: tl.tensor,
+    found: tl.tensor,
+    steps: tl.tensor,
+    size: tl.tensor,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
     QUERIES: tl.constexpr,
     FLAT: tl.constexpr,
-):
+) -> None:
     """Squared distances as |q|² + |r|² - 2 q·r. `lists` is (cells, splits, steps) tile numbers."""
     first, split = tl.program_id(0).to(tl.int64) * QUERIES, tl.program_id(1)
     listed = (
@@ -164,23 +182,23 @@ def _scan(
 
 @triton.jit(do_not_specialize=["steps", "taken", "size"])
 def _scan_exactly(
-    queries,
-    numbers,
-    blurred,
-    homes,
-    rows,
-    members,
-    scale,
-    lists,
-    keys,
-    found,
-    steps,
-    taken,
-    size,
-    width,
-    stride,
+    queries: tl.tensor,
+    numbers: tl.tensor,
+    blurred: tl.tensor,
+    homes: tl.tensor,
+    rows: tl.tensor,
+    members: tl.tensor,
+    scale: tl.tensor,
+    lists: tl.tensor,
+    keys: tl.tensor,
+    found: tl.tensor,
+    steps: tl.tensor,
+    taken: tl.tensor,
+    size: tl.tensor,
+    width: tl.tensor,
+    stride: tl.tensor,
     QUERIES: tl.constexpr,
-):
+) -> None:
     """The same for the `blurred` queries, from the differences of float32 rows."""
     first, split = tl.program_id(0).to(tl.int64) * QUERIES, tl.program_id(1)
     query = first + tl.arange(0, QUERIES)
@@ -251,17 +269,17 @@ def shortlist(
 
 @triton.jit(do_not_specialize=["n_pairs", "size"])
 def _measure(
-    queries,
-    heads,
-    rows,
-    tails,
-    out,
-    n_pairs,
-    size,
-    stride,
+    queries: tl.tensor,
+    heads: tl.tensor,
+    rows: tl.tensor,
+    tails: tl.tensor,
+    out: tl.tensor,
+    n_pairs: tl.tensor,
+    size: tl.tensor,
+    stride: tl.tensor,
     PAIRS: tl.constexpr,
     DEPTH: tl.constexpr,
-):
+) -> None:
     pair = tl.program_id(0).to(tl.int64) * PAIRS + tl.arange(0, PAIRS)
     head = tl.load(heads + pair // size, pair < n_pairs, -1).to(tl.int64)[:, None]
     tail = tl.load(tails + pair, pair < n_pairs, -1).to(tl.int64)[:, None]

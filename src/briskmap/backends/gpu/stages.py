@@ -7,12 +7,12 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from briskmap.backends.budget import Budget
 from briskmap.backends.gpu import epochs, sampling  # noqa: F401  (they register their steps)
 from briskmap.backends.gpu.graph import fuzzy_graph
 from briskmap.backends.gpu.index import DeviceIndex, search_members
 from briskmap.backends.gpu.rows import ON_DEVICE, prepare
 from briskmap.backends.gpu.tensors import DeviceGraph, device_named, free_bytes, upload
-from briskmap.backends.partitions import search_in_parts
 from briskmap.backends.stages import Stages
 from briskmap.graph.build import GraphOptions
 from briskmap.layout.geometry import FLAT, Geometry
@@ -29,7 +29,8 @@ _SCRATCH = 0.15  # the share of the memory that is left for the pieces in hand
 
 
 class GpuStages(Stages):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, budget: Budget | None = None) -> None:
+        super().__init__(budget)
         self._device = device_named(name)
 
     def _room(self) -> float:
@@ -52,18 +53,26 @@ class GpuStages(Stages):
         space = fit_space(on_host(X[sample(0, n, 64)]), metric, kwds)
         return space, prepare(space, X, self._device)
 
+    def index(self, space: Space, rows: Any, options: SearchOptions) -> Index:
+        if not isinstance(rows, Tensor):
+            fits = len(rows) <= self._rows_that_fit(space.columns, options.k)
+            if space.sparse or not space.euclidean or not fits:
+                return Index(space, rows)
+            rows = upload(rows, self._device)
+        return DeviceIndex(space, rows, options=options)
+
     def neighbors(self, space: Space, rows: Any, options: SearchOptions) -> tuple[Index, Neighbors]:
         if space.sparse or not space.euclidean:
             log.info("The GPU has no search for these rows and this metric, so the CPU searches.")
             return super().neighbors(space, rows, options)
-        if not isinstance(rows, Tensor):
-            if len(rows) > (most := self._rows_that_fit(space.columns, options.k)):
-                log.info("The rows exceed the GPU's memory, so they pass through it in parts.")
-                return Index(space, rows), search_in_parts(
-                    space, rows, options, int(most), self.search
-                )
-            rows = upload(rows, self._device)
-        return DeviceIndex(space, rows, options=options), search_members(space, rows, options)
+        if isinstance(index := self.index(space, rows, options), DeviceIndex):
+            return index, search_members(space, index.rows, options)
+        log.info("The rows exceed the GPU's memory, so they pass through it in parts.")
+        most = self._rows_that_fit(space.columns, options.k)
+        if self._budget is not None:  # a part is gathered on the host first
+            most = min(most, self._budget.limit / (8 * space.columns))
+        # A round number, since the free memory varies a little from one run to the next.
+        return self._in_parts(space, rows, options, 1 << int(most).bit_length() - 1)
 
     def search(self, space: Space, rows: Any, options: SearchOptions) -> Neighbors:
         if space.sparse or not space.euclidean:

@@ -113,7 +113,7 @@ def _(graph: DeviceGraph) -> Graph | None:
 
 
 @triton.jit
-def splitmix(key, counter):
+def splitmix(key: tl.tensor, counter: tl.tensor) -> tl.tensor:
     """As in `runtime/random.py`, for uint64."""
     bits = key + counter * 0x9E3779B97F4A7C15
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
@@ -122,7 +122,7 @@ def splitmix(key, counter):
 
 
 @triton.jit(do_not_specialize=["key", "count"])
-def _draws(out, key: tl.int64, count: tl.int64, BLOCK: tl.constexpr):
+def _draws(out: tl.tensor, key: tl.int64, count: tl.int64, BLOCK: tl.constexpr) -> None:
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     bits = splitmix(tl.full([BLOCK], key, tl.int64).to(tl.uint64), (at + 1).to(tl.uint64))
     tl.store(out + at, bits.to(tl.int64), at < count)
