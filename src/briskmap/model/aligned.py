@@ -24,6 +24,7 @@ from briskmap.values import Graph
 
 _STIFFNESS = 20  # of the spring between neighboring slices, for each unit of regularisation
 _STIFFEST = 100  # a row then lies on its anchor, and more would only risk overflow
+_LEASH = 3  # times as stiff as that of an ordinary fit
 _FIRM = 0.2  # a row with springs this stiff starts on its anchor
 _NEAR = 2  # lengths of the layout, at which neighbors count as half together
 _DOUBT = 0.1  # the nearness that a row is taken to have before any edge is looked at
@@ -144,15 +145,21 @@ def _shifts(graph: Graph, wanted: Array, springs: Array) -> Array:
     return state[:, : wanted.shape[1]] / np.maximum(state[:, wanted.shape[1], None], _FAINT * full)
 
 
-def _settle(model: Model, start: Array, springs: Array, anchors: Array, name: str) -> Array:
-    """Run the schedule `name`, with springs to the anchors and the usual leash to the start."""
+def _settle(
+    model: Model, start: Array, free: Array, springs: Array, anchors: Array, name: str
+) -> Array:
+    """Run the schedule `name`, with springs to the anchors and a weak leash to the `free` layout.
+
+    Without that leash, a long sequence would keep the global shape of its first slice.
+    """
     options = model.options.layout
     if name == "settled" and options.n_epochs != 0:
         options = replace(options, n_epochs=_SECOND_PASS)
     schedule = schedule_for(len(start), options, name)
     springs = np.minimum(springs, _STIFFEST)[:, None]
-    stiffness = springs + schedule.leash
-    goals = springs * anchors + schedule.leash * start
+    leash = _LEASH * schedule.leash
+    stiffness = springs + leash
+    goals = springs * anchors + leash * free
     holds = Holds(model.linked, stiffness[:, 0], goals / np.maximum(stiffness, 1e-30))
     return optimize(model.graph, start.astype(np.float32), options, schedule, holds)[0]
 
@@ -169,6 +176,7 @@ def align(
         _STIFFNESS * options.regularisation,
     )
     ties: dict[int, list[Ties]] = defaultdict(list)
+    free = layouts.copy()
     with stage("aligning"):
         for t in range(max(1, n_fixed), len(models)):
             ties[t] = _ties_back(models[: t + 1], relations[:t], options.window)
@@ -177,15 +185,17 @@ def align(
             for other, here, there, weights in ties[t]:
                 ties[other].append(Ties(t, there, here, weights))
             weights, anchors = _anchors(ties[t], layouts, layouts[t].shape)
-            layouts[t] = turned = _turned(layouts[t], weights, anchors)
+            layouts[t] = free[t] = _turned(layouts[t], weights, anchors)
             if strength:
-                start = turned + _shifts(models[t].graph, anchors - turned, strength * weights)
-                layouts[t] = _settle(models[t], start, strength * weights, anchors, "fine")
+                start = free[t] + _shifts(models[t].graph, anchors - free[t], strength * weights)
+                layouts[t] = _settle(models[t], start, free[t], strength * weights, anchors, "fine")
             mark(t / len(models))
         for t in reversed(range(n_fixed, len(models) - 1)):
             if strength and ties[t]:
                 weights, anchors = _anchors(ties[t], layouts, layouts[t].shape)
-                layouts[t] = _settle(models[t], layouts[t], strength * weights, anchors, "settled")
+                layouts[t] = _settle(
+                    models[t], layouts[t], free[t], strength * weights, anchors, "settled"
+                )
     for t, model in enumerate(models[n_fixed:], n_fixed):
         layouts[t] = layouts[t].astype(model.fitted_layout.dtype)
         set_apart(layouts[t], model.linked, model.hashes ^ model.first)
