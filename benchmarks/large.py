@@ -2,6 +2,7 @@
 
 import logging
 import re
+import resource
 import threading
 import time
 from pathlib import Path
@@ -126,16 +127,13 @@ def fit_million(path, way):
             meta=X[:0].copy(),
         )
         seconds, model = jobs._timed(model.fit, rows)
-        peaks = client.run(
-            lambda: int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-        )
-        moved = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
-    workers = f"peak {max(peaks.values()) / 976.6:.0f} MB each; {sum(moved.values()) / len(X):.0f} bytes sent a row"
-    return seconds, model.embedding_, workers
+        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF)[2]).values()) / 977
+        sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+    return seconds, model.embedding_, f"peak {peak:.0f} MB, {sum(sent) / len(X):.0f} bytes a row"
 
 
 def cluster(repeats):
-    """Million in one process, on two workers of 1.5 GB, and with a quarter of its graph laid out."""
+    """Million in one process, on two workers of 1.5 GB, and laid out from a quarter sample."""
     X, labels = datasets.load("million")
     np.save(path := datasets.FOLDER / "million.npy", X)
     truth = Truth(X, labels, "euclidean")

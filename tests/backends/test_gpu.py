@@ -170,6 +170,29 @@ def test_gpu_fit_places_rows_and_moves_to_the_cpu(tmp_path):
     assert len(model.update(X[500:]).embedding_) == len(X)
 
 
+def test_gpu_streams_rows_that_exceed_its_memory(monkeypatch, caplog):
+    monkeypatch.setattr(stages, "free_bytes", lambda device: 8e5)
+    with caplog.at_level(logging.INFO, "briskmap"):
+        model = fitted(X, device="cuda")
+    assert "pass through it in parts" in caplog.text
+    assert recall(X, model._model.neighbors.indices) > 0.9
+    assert purity(np.r_[model.embedding_, model.transform(X + 0.1)], np.tile(LABELS, 2)) > 0.98
+
+
+def test_gpu_searches_the_parts_of_a_dask_array(monkeypatch):
+    rows, searched = pytest.importorskip("dask.array").from_array(X, 200), []
+
+    def search(*arguments):
+        searched.append(len(arguments[1]))
+        return search_members(*arguments)
+
+    monkeypatch.setattr(stages, "search_members", search)
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        model = fitted(rows, device="cuda", memory="1.3MB", n_epochs=EPOCHS)
+    assert sum(searched) > len(X) > max(searched)
+    assert purity(model.embedding_, LABELS) > 0.95
+
+
 def test_gpu_names_a_bad_value():
     rows = X.copy()
     rows[321, 4] = np.inf

@@ -156,6 +156,21 @@ def test_a_pickle_is_not_run(path):
         briskmap.load(path)
 
 
+@pytest.mark.parametrize("name", ["v2-densmap", "v2-sphere", "v2-gower", "v2-sampled"])
+def test_version_2_still_opens(name):
+    """Each model was fitted on the rows beside it but the last 20, which it placed there."""
+    model = briskmap.load(SAVED / f"{name}.briskmap")
+    with np.load(SAVED / "v2-variants.npz") as expected:
+        rows, positions = expected["rows"], expected[name]
+    if name == "v2-gower":
+        rows = (
+            pd.DataFrame(rows).assign(kind=np.where(rows[:, 0] > 0, "a", "b")).rename(columns=str)
+        )
+    np.testing.assert_array_equal(model.embedding_, positions[:-20])
+    np.testing.assert_array_equal(model.transform(rows[:-20]), positions[:-20])
+    assert np.median(np.abs(model.transform(rows[-20:]) - positions[-20:])) < 0.2
+
+
 @pytest.mark.parametrize("name", ["v1-dense", "v1-compact", "v1-sparse"])
 def test_released_formats_still_open(name):
     """Each model was fitted on the first 80 of the rows beside it, and placed the rest there."""

@@ -22,11 +22,11 @@ class Budget:
 
     limit: float
     k: int
-    n_components: int = 2
+    n_components: int
 
     @classmethod
-    def of(cls, memory: float | None, k: int, n_components: int = 2) -> "Budget":
-        limit = machine_memory() if memory is None else memory
+    def of(cls, limit: float, k: int, n_components: int) -> "Budget":
+        """What is left of a limit beside the process itself."""
         return cls(max(limit - _PROCESS, limit / 2), k, n_components)
 
     @property

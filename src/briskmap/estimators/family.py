@@ -12,7 +12,15 @@ from briskmap.model.state import Tree
 
 _OF_UMAP_ALONE = (
     *("output_metric", "output_metric_kwds", "transform_mode", "precomputed_knn", "umato"),
-    *("densmap", "dens_lambda", "dens_frac", "dens_var_shift", "output_dens"),
+    *(
+        "densmap",
+        "dens_lambda",
+        "dens_frac",
+        "dens_var_shift",
+        "output_dens",
+        "memory",
+        "checkpoint",
+    ),
 )
 SHARED = tuple(each.name for each in fields(Settings) if each.name not in _OF_UMAP_ALONE)
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from briskmap.backends.budget import Budget
+from briskmap.backends.budget import machine_memory
 from briskmap.backends.stages import stages_for
 from briskmap.estimators.frames import Categories, encoded
 from briskmap.estimators.sources import dask_rows, is_stored, read_stored
@@ -42,8 +42,8 @@ def check_rows(
 ) -> Matrix:
     """Check the type, shape and column names of X. Its values are checked as they are read."""
     if is_stored(X) or is_dask(X):
-        budget = Budget.of(memory, 0)
-        X, names = dask_rows(X) if is_dask(X) else read_stored(X, budget.limit / 8)
+        largest = (memory or machine_memory()) / 8
+        X, names = dask_rows(X) if is_dask(X) else read_stored(X, largest)
         _check_shape(estimator, X.shape, names, reset)
         return X if is_dask(X) else np.asarray(X)
     if categories is not None:

@@ -154,6 +154,8 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         options = parameters.options_of(self, X.shape, finite, labeled, categories)
         if stored and options.memory is None:
             options = replace(options, memory=machine_memory())
+        elif isinstance(X, np.ndarray):
+            options = replace(options, held=X.nbytes)
         if is_dask(X) and X.shape[0] <= kept_rows(X, options):
             X = np.asarray(X)
         _check_leniency(options.rows, X, ensure_all_finite)

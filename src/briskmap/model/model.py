@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from briskmap.backends.budget import Budget
+from briskmap.backends.budget import Budget, machine_memory
 from briskmap.backends.stages import Stages, stages_for
 from briskmap.graph.build import GraphOptions, with_copies
 from briskmap.initialize.starts import StartOptions
@@ -50,10 +50,16 @@ class Options:
 
     A file holds neither this nor the device.
     """
+    held: int = 0
+    """The bytes of the machine's memory that the input itself takes."""
 
     @property
     def budget(self) -> Budget:
-        return Budget.of(self.memory, self.search.k, self.start.n_components)
+        return Budget.of(
+            self.memory or max(machine_memory() - self.held, 1e9),
+            self.search.k,
+            self.start.n_components,
+        )
 
     def afresh(self) -> "Options":
         """These options without the start and the epochs that were chosen for the first rows."""
