@@ -34,8 +34,15 @@ def test_points(umap, model):
         umap.plot.points(model, labels=LABELS, values=LABELS)
     with pytest.raises(TypeError, match="colour"):
         umap.plot.points(model, colour="red")
-    with pytest.raises(AttributeError, match=r"briskmap\.plot\.diagnostics"):
-        umap.plot.diagnostic(model)
+
+
+def test_diagnostic(umap, model):
+    kept = umap.plot.diagnostic(model, "neighborhood").figure.axes[1].get_ylim()
+    assert 0 <= kept[0] < kept[1] <= 1
+    titles = [ax.get_title() for ax in umap.plot.diagnostic(model, diagnostic_type="all").flat]
+    assert len(set(titles)) == 4
+    with pytest.raises(ValueError, match="local_dim"):
+        umap.plot.diagnostic(model, "other")
 
 
 def test_connectivity(umap, model):

@@ -24,7 +24,7 @@ MODULES = {
     | _from("briskmap.interop.layouts", "find_ab_params simplicial_set_embedding"),
     "umap.aligned_umap": _from("briskmap", "AlignedUMAP"),
     "umap.parametric_umap": _PARAMETRIC,
-    "umap.plot": _from("briskmap.interop.plots", "points connectivity interactive show"),
+    "umap.plot": _from("briskmap.interop.plots", "points connectivity diagnostic interactive show"),
     "umap.spectral": _from("briskmap.interop.layouts", "spectral_layout tswspectral_layout"),
     "umap.utils": {
         "disconnected_vertices": "briskmap.interop.models",
@@ -32,7 +32,6 @@ MODULES = {
     },
     "umap.validation": _from("briskmap.interop.models", "trustworthiness_vector"),
 }
-_INSTEAD = {"umap.plot": " For diagnostics, call briskmap.plot.diagnostics(X, model)."}
 
 
 def fill(module: ModuleType) -> None:
@@ -46,7 +45,7 @@ def fill(module: ModuleType) -> None:
             return import_module(inner)
         raise AttributeError(
             f"briskmap serves {module.__name__!r} here, and has no {name!r}. "
-            f"It has {', '.join(homes)}.{_INSTEAD.get(module.__name__, '')}"
+            f"It has {', '.join(homes)}."
         )
 
     vars(module).update(__getattr__=look_up, __dir__=lambda: list(homes), __all__=list(homes))

@@ -9,15 +9,28 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.cluster import KMeans
 
 from briskmap import plot
+from briskmap.estimators.neighbors import NeighborsTransformer
+from briskmap.initialize.starts import principal_projection, projected
 from briskmap.plot.colors import flat
 from briskmap.plot.explorer import Page
 
 _LOOKS = {
     *("theme", "cmap", "color_key", "color_key_cmap", "background", "alpha", "point_size"),
     *("edge_cmap", "edge_bundling", "tools", "width", "height"),
-    *("interactive_text_search_columns", "interactive_text_search_alpha_contrast"),
+    *(
+        "interactive_text_search_columns",
+        "interactive_text_search_alpha_contrast",
+        "local_variance_threshold",
+    ),
+}
+_DIAGNOSTICS = {
+    "pca": "First principal component",
+    "vq": "Three k-means clusters of the input",
+    "local_dim": "Local dimension",
+    "neighborhood": "Neighbors kept",
 }
 
 
@@ -77,6 +90,51 @@ def connectivity(
     plot.edges(umap_object, ax=(ax := _axes(None, width, height)))
     if show_points:
         plot.points(umap_object, color, ax=ax)
+    return ax
+
+
+def _diagnosed(fitted: Any, kind: str, size: int) -> Any:
+    """One value or label for each distinct row."""
+    n, near = len(fitted.first), fitted.neighbors
+    if kind == "neighborhood":
+        found = NeighborsTransformer(min(size, n) - 1).fit(fitted.points).kneighbors()[1]
+        return (near.indices[:, : size - 1, None] == found[:, None]).any(axis=2).mean(axis=1)
+    if kind == "local_dim":  # Levina and Bickel's estimate
+        distances = np.where(near.indices >= 0, near.distances, np.nan)[:, : size - 1]
+        with np.errstate(all="ignore"):
+            return 1 / np.log(distances[:, -1:] / distances[:, :-1]).mean(axis=1).clip(1e-3)
+    if fitted.index is None:
+        raise ValueError(f"diagnostic_type={kind!r} needs rows, but the model has only distances.")
+    features = fitted.index.features()
+    scores = projected(features, principal_projection(features, n, 3, 0), n, 3)
+    if kind == "pca":
+        return scores[:, 0]
+    return KMeans(min(3, n), random_state=0).fit_predict(scores).astype(str)
+
+
+def diagnostic(
+    umap_object: Any,
+    diagnostic_type: str = "pca",
+    nhood_size: int = 15,
+    *,
+    ax: Any = None,
+    width: int = 800,
+    height: int = 800,
+    **looks: Any,
+) -> Any:
+    """The map colored by one of `_DIAGNOSTICS`, or four such maps for "all"."""
+    _ignore(looks)
+    if diagnostic_type == "all":
+        pyplot = import_module("matplotlib.pyplot")
+        panels = pyplot.subplots(2, 2, figsize=(width, height, "px"), layout="constrained")[1]
+        for kind, panel in zip(_DIAGNOSTICS, panels.flat, strict=True):
+            diagnostic(umap_object, kind, nhood_size, ax=panel)
+        return panels
+    if diagnostic_type not in _DIAGNOSTICS:
+        raise ValueError(f"diagnostic_type must be 'all' or one of {', '.join(_DIAGNOSTICS)}.")
+    fitted, ax = umap_object._fitted(), _axes(ax, width, height)
+    color = _diagnosed(fitted, diagnostic_type, nhood_size)
+    plot.points(fitted.fitted_layout, color, title=_DIAGNOSTICS[diagnostic_type], ax=ax)
     return ax
 
 
