@@ -7,6 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from support import blobs, fitted
 
 from briskmap.diagnostics import Diagnosis
+from briskmap.diagnostics.islands import islands
 
 
 def real(found):
@@ -69,3 +70,12 @@ def test_moved_rows_are_marked_and_their_home_is_named():
     np.testing.assert_array_equal(np.flatnonzero(found.misplaced), moved)
     assert adjusted_rand_score(found.homes, labels) == 1
     assert found.reliability[moved].max() < 0.2 < 0.8 < np.median(found.reliability)
+
+
+def test_a_thin_gap_in_a_large_map_and_a_wide_one_in_a_tiny_map_are_visible():
+    rng = np.random.default_rng(0)
+    for n, gap in (40_000, 0.04), (30, 3):
+        points, side = rng.uniform(size=(n, 2)), np.arange(n) % 2
+        points[:, 0] += side * (1 + gap)
+        assert adjusted_rand_score(islands(points, 0), side) == 1
+    assert islands(np.zeros((100, 2)), 0).max() == 0

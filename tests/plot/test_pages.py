@@ -129,9 +129,13 @@ def test_a_lasso_saves_its_rows(page):
 
 
 def test_inline_in_a_notebook(visit):
-    frame = visit(plot.explore(Y, {"name": NAMES})._repr_html_()).frames[-1]
+    page = visit(plot.explore(Y, {"name": NAMES})._repr_html_())
+    frame = page.frames[-1]
     frame.fill("#search", "item 100")
     frame.wait_for_selector("#details :text('item 100')")
+    with page.expect_download() as download:
+        frame.click("#download")
+    assert download.value.path().read_text("utf-8-sig").endswith(",item 100\n")
 
 
 def test_a_million_points_are_drawn_over_several_frames_and_all_can_be_picked(visit):

@@ -75,7 +75,7 @@ def _trimmed(cells: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     if cells.is_empty() or not filled.any():
         raise ValueError("The table is empty.")
     texts, rows = texts.set(texts == "", None), filled.any(axis=1)
-    kept = np.flatnonzero(filled.any(axis=0))
+    kept = np.flatnonzero(filled.any(axis=0)).tolist()
     cells = pl.DataFrame([texts.slice(at * n, n).rename(str(at)) for at in kept])
     return cells.filter(rows), np.flatnonzero(rows) + 1
 

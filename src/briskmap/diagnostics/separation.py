@@ -10,12 +10,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from briskmap.diagnostics.distances import Distances
 from briskmap.diagnostics.fidelity import between_groups
+from briskmap.diagnostics.islands import homes
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.random import sample
 
 SMALLEST = 15
 MOST = 50
-_CHANCE = 5.5
+_CHANCE = 6
 _MEMBERS = 200
 _MEMBERS_IN_DOUBT = 500
 _LINKS = 20
@@ -41,7 +42,7 @@ class Gap:
 
     @property
     def real(self) -> bool:
-        """A map tears where links are fewest, and so finds depths of about 4 in plain noise."""
+        """A map tears where links are fewest, and so finds depths of 4 or 5 in plain noise."""
         return self.depth > _CHANCE
 
 
@@ -119,10 +120,12 @@ def _gap(source: Distances, first: Array, second: Array, size: int, key: int) ->
 
 def _without_crumbs(labels: Array, count: int, true: Array) -> Array:
     """Rows of untested clusters join their nearest tested neighbor, or they would leave a gap."""
-    labels, crumbs = labels.copy(), np.flatnonzero(labels >= count)
-    theirs = labels[true[crumbs]]
-    labels[crumbs] = theirs[np.arange(len(crumbs)), (theirs < count).argmax(axis=1)]
-    return labels
+    labels = labels.copy()
+    while True:
+        theirs = labels[true[crumbs := np.flatnonzero(labels >= count)]]
+        if not (reached := (theirs < count).any(axis=1)).any():
+            return labels
+        labels[crumbs[reached]] = theirs[reached, (theirs[reached] < count).argmax(axis=1)]
 
 
 def separation(
@@ -137,7 +140,10 @@ def separation(
         return []
     sizes = np.array([len(group) for group in groups])
     unions: set[tuple[int, ...]] = {(label,) for label in range(count)}
-    labels = _without_crumbs(labels, count, true)
+    # A few misplaced rows must not hide a gap, so they count where they belong.
+    moved = homes(labels, true)
+    few = 2 * np.bincount(labels, moved != labels) < np.bincount(labels)
+    labels = _without_crumbs(np.where(few[labels], moved, labels), count, true)
     groups = [np.flatnonzero(labels == label) for label in range(count)]
     reached = [np.bincount(labels[true[g]].ravel(), minlength=count)[:count] for g in groups]
     links = np.array(reached) + np.transpose(reached)

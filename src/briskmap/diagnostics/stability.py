@@ -1,5 +1,6 @@
 """How far the points move when the seed or the rows change."""
 
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +77,8 @@ def stability(
                 changes = {"random_state": key >> 32}
             else:
                 some = np.sort(draws(key, len(rows)).argsort()[: round(_SHARE * len(rows))])
-            moved[run, some] = _movement(reference[some], fit(some, **changes))
+            layout = Context().run(fit, some, **changes)  # out of the progress bar's sight
+            moved[run, some] = _movement(reference[some], layout)
             mark((run + 1) / len(moved))
     by_row = np.full(n, np.nan)
     by_row[rows] = _mean(moved, 0)

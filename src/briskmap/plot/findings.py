@@ -61,9 +61,9 @@ def _summary(diagnosis: Diagnosis) -> Iterator[str]:
     clusters, visible = diagnosis.clusters, int(diagnosis.labels.max()) + 1
     real = sum(each.real for each in clusters)
     if visible == 1:
-        yield "<b>No real clusters were found.</b> The map shows one body of points, with no gap."
+        yield "<b>No real clusters were found.</b> No clear gap parts the points of the map."
     elif not clusters:
-        yield "<b>The clusters are too small to test.</b>"
+        yield "<b>No real clusters were found,</b> as the map's clusters are too small to test."
     elif not real:
         yield (
             f"<b>No real clusters were found.</b> The map shows {visible} clusters, but the data "

@@ -10,8 +10,10 @@ function element(tag, properties, ...children) {
 }
 
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const rounded = (value) => String(Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(3)));
-const link = (onclick, ...children) => element("button", { className: "link", onclick }, ...children);
+const rounded = (value) =>
+  String(Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(3)));
+const link = (onclick, ...children) =>
+  element("button", { className: "link", onclick }, ...children);
 
 class Explorer {
   selected = null;
@@ -22,9 +24,11 @@ class Explorer {
   constructor(data) {
     this.data = data;
     this.view = new View(byId("points"), data.x, data.y, () => this.drawOverlay());
-    const menu = byId("color"), options = data.columns.map(({ name }, at) => new Option(shorten(name, 40), at));
+    const menu = byId("color"),
+      options = data.columns.map(({ name }, at) => new Option(shorten(name, 40), at));
     menu.append(...options.slice(0, data.given));
-    if (options.length > data.given) menu.append(element("optgroup", { label: "Diagnostics" }, ...options.slice(data.given)));
+    if (options.length > data.given)
+      menu.append(element("optgroup", { label: "Diagnostics" }, ...options.slice(data.given)));
     menu.value = data.color;
     menu.onchange = () => this.recolor();
     this.recolor();
@@ -33,7 +37,8 @@ class Explorer {
   }
 
   recolor() {
-    const { ramp, gray } = this.data.colors, legend = byId("legend");
+    const { ramp, gray } = this.data.colors,
+      legend = byId("legend");
     const column = (this.column = this.data.columns[byId("color").value]);
     this.colors = colorsOf(this.data, column);
     this.view.show(this.colors, this.selected);
@@ -41,46 +46,88 @@ class Explorer {
     if (column?.names) {
       const { palette } = column;
       const entry = (text, color, test) => {
-        const choose = () => this.select(rowsWhere(column.values.length, (row) => test(column.values[row])));
+        const choose = () =>
+          this.select(rowsWhere(column.values.length, (row) => test(column.values[row])));
         return link(choose, element("i", { style: `background:${color}` }), shorten(text, 40));
       };
-      const entries = column.names.slice(0, palette.length).flatMap((name, code) =>
-        column.values.includes(code) ? entry(name, palette[code], (own) => own === code) : []);
+      const entries = column.names
+        .slice(0, palette.length)
+        .flatMap((name, code) =>
+          column.values.includes(code) ? entry(name, palette[code], (own) => own === code) : [],
+        );
       const others = column.names.length - palette.length;
-      if (others > 0) entries.push(entry(`${others.toLocaleString("en")} others`, gray, (own) => own >= palette.length));
+      if (others > 0)
+        entries.push(
+          entry(`${others.toLocaleString("en")} others`, gray, (own) => own >= palette.length),
+        );
       if (column.values.includes(-1)) entries.push(entry("missing", gray, (own) => own < 0));
       legend.append(element("div", {}, ...entries));
     } else if (column) {
       legend.append(
-        element("div", { className: "ramp", style: `background:linear-gradient(to right,${ramp})` }),
-        element("div", { className: "ends" }, ...column.range.map((end) => element("span", {}, rounded(end)))),
+        element("div", {
+          className: "ramp",
+          style: `background:linear-gradient(to right,${ramp})`,
+        }),
+        element(
+          "div",
+          { className: "ends" },
+          ...column.range.map((end) => element("span", {}, rounded(end))),
+        ),
       );
     }
   }
 
   neighborsOf(row) {
-    const { neighbors, x } = this.data, k = (neighbors?.length ?? 0) / x.length;
+    const { neighbors, x } = this.data,
+      k = (neighbors?.length ?? 0) / x.length;
     return row < 0 || !k ? [] : [...neighbors.subarray(row * k, (row + 1) * k)];
   }
 
   // A row's first few columns, the one that gives the color, and the diagnostics.
   describe(row, most, length) {
     const { columns, given, rows } = this.data;
-    const shown = columns.filter((column, at) => at < most || at >= given || column === this.column);
+    const shown = columns.filter(
+      (column, at) => at < most || at >= given || column === this.column,
+    );
     const lines = shown.map((column) => {
-      const text = cellText(column, row), brief = text && !column.names && columns.indexOf(column) >= given;
+      const text = cellText(column, row),
+        brief = text && !column.names && columns.indexOf(column) >= given;
       return [column.name, brief ? rounded(column.values[row]) : text];
     });
-    return element("table", {}, ...[["row", String(rows[row])], ...lines].map(([name, text]) =>
-      element("tr", {}, element("th", {}, shorten(name, 24)), element("td", {}, shorten(text, length)))));
+    return element(
+      "table",
+      {},
+      ...[["row", String(rows[row])], ...lines].map(([name, text]) =>
+        element(
+          "tr",
+          {},
+          element("th", {}, shorten(name, 24)),
+          element("td", {}, shorten(text, length)),
+        ),
+      ),
+    );
   }
 
   listOf(rows) {
-    const labels = this.data.columns.slice(0, this.data.given).filter(({ names }) => names).slice(0, 2);
-    return element("ol", {}, ...Array.from(rows, (row) => {
-      const text = [`row ${this.data.rows[row]}`, ...labels.map((column) => cellText(column, row))].join(" · ");
-      return element("li", {}, link(() => this.focus(row), shorten(text, 90)));
-    }));
+    const labels = this.data.columns
+      .slice(0, this.data.given)
+      .filter(({ names }) => names)
+      .slice(0, 2);
+    return element(
+      "ol",
+      {},
+      ...Array.from(rows, (row) => {
+        const text = [
+          `row ${this.data.rows[row]}`,
+          ...labels.map((column) => cellText(column, row)),
+        ].join(" · ");
+        return element(
+          "li",
+          {},
+          link(() => this.focus(row), shorten(text, 90)),
+        );
+      }),
+    );
   }
 
   select(rows, focused = -1) {
@@ -91,9 +138,16 @@ class Explorer {
     const heading = `${rows.length.toLocaleString("en")} row${rows.length === 1 ? "" : "s"} selected`;
     const near = this.neighborsOf(focused);
     byId("count").textContent = heading;
-    byId("details").replaceChildren(...(focused < 0
-      ? [this.listOf(rows.subarray(0, 10)), rows.length > 10 ? "and more" : ""]
-      : [this.describe(focused, 8, 1000), ...(near.length ? [element("h2", {}, "True neighbors, nearest first"), this.listOf(near)] : [])]));
+    byId("details").replaceChildren(
+      ...(focused < 0
+        ? [this.listOf(rows.subarray(0, 10)), rows.length > 10 ? "and more" : ""]
+        : [
+            this.describe(focused, 8, 1000),
+            ...(near.length
+              ? [element("h2", {}, "True neighbors, nearest first"), this.listOf(near)]
+              : []),
+          ]),
+    );
     byId("selection").scrollIntoView({ block: "nearest" });
   }
 
@@ -115,10 +169,18 @@ class Explorer {
   }
 
   drawOverlay() {
-    const { view } = this, canvas = byId("overlay"), pen = canvas.getContext("2d");
+    const { view } = this,
+      canvas = byId("overlay"),
+      pen = canvas.getContext("2d");
     [canvas.width, canvas.height] = [view.canvas.width, view.canvas.height];
     pen.scale(devicePixelRatio, devicePixelRatio);
-    Object.assign(pen, { font: "bold 13px system-ui, sans-serif", textAlign: "center", strokeStyle: "#fff", lineWidth: 3, lineJoin: "round" });
+    Object.assign(pen, {
+      font: "bold 13px system-ui, sans-serif",
+      textAlign: "center",
+      strokeStyle: "#fff",
+      lineWidth: 3,
+      lineJoin: "round",
+    });
     for (const [label, place] of Object.entries(this.data.marks)) {
       const [left, top] = view.toScreen(...place.map(view.place));
       pen.strokeText(label, left, top - 6);
@@ -144,7 +206,8 @@ class Explorer {
     byId("search").oninput = ({ target }) => {
       clearTimeout(typing);
       typing = setTimeout(() => {
-        const query = target.value.trim(), rows = query ? search(data, query) : null;
+        const query = target.value.trim(),
+          rows = query ? search(data, query) : null;
         if (rows?.length === 1) this.focus(rows[0]);
         else this.select(rows);
       }, 150);
@@ -168,7 +231,8 @@ class Explorer {
   }
 
   listenToMap(map) {
-    const { view } = this, held = new Map();
+    const { view } = this,
+      held = new Map();
     const spot = ({ clientX, clientY }) => {
       const { left, top } = map.getBoundingClientRect();
       return [clientX - left, clientY - top];
@@ -180,11 +244,15 @@ class Explorer {
       map.setPointerCapture(event.pointerId);
       held.set(event.pointerId, spot(event));
       traveled = held.size > 1 ? Infinity : 0;
-      this.outline = held.size === 1 && (event.shiftKey || byId("lasso").ariaPressed === "true") ? [spot(event)] : null;
+      this.outline =
+        held.size === 1 && (event.shiftKey || byId("lasso").ariaPressed === "true")
+          ? [spot(event)]
+          : null;
       this.hover(-1);
     };
     map.onpointermove = (event) => {
-      const now = spot(event), before = held.get(event.pointerId);
+      const now = spot(event),
+        before = held.get(event.pointerId);
       if (!before) return this.hover(view.pick(...now), ...now);
       const other = [...held.values()].find((each) => each !== before);
       held.set(event.pointerId, now);
@@ -201,13 +269,25 @@ class Explorer {
       else if (outline) this.select(view.inside(outline));
     };
     map.onpointerleave = () => this.hover(-1);
-    map.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.hover(-1);
-      view.zoomAt(...spot(event), Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002)));
-    }, { passive: false });
+    map.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        this.hover(-1);
+        view.zoomAt(
+          ...spot(event),
+          Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : event.ctrlKey ? 0.01 : 0.002)),
+        );
+      },
+      { passive: false },
+    );
     map.onkeydown = (event) => {
-      const step = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] }[event.key];
+      const step = {
+        ArrowLeft: [60, 0],
+        ArrowRight: [-60, 0],
+        ArrowUp: [0, 60],
+        ArrowDown: [0, -60],
+      }[event.key];
       const factor = { "+": 1.4, "=": 1.4, "-": 1 / 1.4 }[event.key];
       if (event.ctrlKey || event.metaKey) return;
       if (step) view.pan(...step);
@@ -224,4 +304,7 @@ loadData(byId("data"))
     window.explorer = new Explorer(data);
     byId("status").hidden = true;
   })
-  .catch((error) => (byId("status").textContent = `The map needs a recent browser with WebGL. ${error.message}`));
+  .catch(
+    (error) =>
+      (byId("status").textContent = `The map needs a recent browser with WebGL. ${error.message}`),
+  );
