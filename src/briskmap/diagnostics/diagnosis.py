@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped,unused-ignore]
+from threadpoolctl import threadpool_limits
 
 from briskmap.diagnostics import fidelity, islands, separation
 from briskmap.diagnostics.distances import Distances, check_flat, distances_of, with_keywords
