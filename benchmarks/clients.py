@@ -1,6 +1,5 @@
 """Unchanged programs, under `python` with umap-learn and under `briskmap run`."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ import datasets
 import jobs
 import numpy as np
 from fidelity import TOLERANCES, Truth
+from tables import header, line
 
 SCANPY_SCRIPT = """
 import sys, time
@@ -38,8 +38,6 @@ def scanpy(repeats, n=100_000):
 
     The last row is not the same script: it asks for the peer's fastest engine, without a seed.
     """
-    from main import header, line
-
     X, labels = (each[:n] for each in datasets.load("million"))
     truth, ours = Truth(X, labels, "euclidean"), None
     columns = "Process, s", "Ratio", "neighbors, s", "umap, s", "Ratio of the two calls"
@@ -63,11 +61,3 @@ def scanpy(repeats, n=100_000):
             scores = truth.score(layout)
             figures = whole, next(ratios), search, lay_out, next(ratios)
             line(name, *figures, *(f"{scores[measure]:.3f}" for measure in MEASURES))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs after the warm-up")
-    parser.add_argument("--rows", type=int, default=100_000)
-    given = parser.parse_args()
-    scanpy(given.repeats, given.rows)

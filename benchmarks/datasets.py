@@ -14,6 +14,9 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 FOLDER = user_cache_path("briskmap-benchmarks")
+FASHION_CLASSES = np.array(
+    ["T-shirt", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
+)
 
 
 def load(name):

@@ -1,33 +1,18 @@
 """AlignedUMAP beside umap-learn's, and ParametricUMAP beside `UMAP.transform`."""
 
-import argparse
-import os
-import re
 import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
-from multiprocessing import get_context
-from pathlib import Path
 
 import datasets
 import jobs
 import numpy as np
 from fidelity import TOLERANCES, Truth
 from jobs import OURS, PEER
-from main import header, line
 from sklearn.neighbors import KNeighborsClassifier
+from tables import header, line
 
 N_SLICES = 5
 MEASURES = list(TOLERANCES)[:4]
-
-
-def _alone(job, *arguments):
-    """Call a function in a process of its own."""
-    for name in os.environ.keys() - jobs.environment().keys():
-        del os.environ[name]
-    with ProcessPoolExecutor(1, get_context("spawn"), warnings.simplefilter, ("ignore",)) as pool:
-        return pool.submit(job, *arguments).result()
 
 
 def _slices(values, size):
@@ -52,8 +37,7 @@ def _fit_aligned(library, size, repeats):
         model.fit(_slices(X, rows), relations=relations)
         seconds.append(time.perf_counter() - started)
         layouts.append([np.array(each) for each in model.embeddings_])
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return np.median(seconds[1:]), layouts[1:], round(int(peak[1]) * 1024 / 1e6)
+    return np.median(seconds[1:]), layouts[1:], round(jobs.megabytes("VmHWM"))
 
 
 def movement(layouts):
@@ -72,7 +56,7 @@ def aligned(repeats, size=10_000):
     truths = [Truth(X, labels, "euclidean") for X, labels in zip(*parts, strict=True)]
     seconds, moves, scores, megabytes = {}, {}, {}, {}
     for library in OURS, PEER:
-        seconds[library], fits, megabytes[library] = _alone(_fit_aligned, library, size, repeats)
+        seconds[library], fits, megabytes[library] = jobs.run(_fit_aligned, library, size, repeats)
         moves[library] = np.mean([movement(layouts) for layouts in fits])
         each = [
             [[*truth.score(Y).values()] for truth, Y in zip(truths, fit, strict=True)]
@@ -102,9 +86,9 @@ def _fit_and_place(name, parameters, size, repeats):
     train, test, estimator = X[:size], X[60_000:], getattr(briskmap, name)
     estimator(**parameters).fit(X[:5000]).transform(test[:1])
     for seed in range(repeats):
-        fitting, model = jobs._timed(estimator(random_state=seed, **parameters).fit, train)
-        placing, positions = jobs._timed(model.transform, test)
-        one = np.median([jobs._timed(model.transform, row)[0] for row in test[:200, None]])
+        fitting, model = jobs.timed(estimator(random_state=seed, **parameters).fit, train)
+        placing, positions = jobs.timed(model.transform, test)
+        one = np.median([jobs.timed(model.transform, row)[0] for row in test[:200, None]])
         votes = KNeighborsClassifier(15).fit(model.embedding_, labels[:size])
         results.append((fitting, placing, 1000 * one, votes.score(positions, labels[60_000:])))
     return *np.median(results, axis=0)[:3], np.mean(results, axis=0)[3]
@@ -114,18 +98,4 @@ def parametric(repeats, size=60_000, device="cpu"):
     """Fit fashion's training rows, then vote on the labels of the 10,000 held-out ones."""
     header("Fashion", "Fit, s", "10,000 rows, s", "One row, ms", "Held-out accuracy")
     for name, parameters in ("UMAP", {}), ("ParametricUMAP", {"device": device}):
-        line(name, *_alone(_fit_and_place, name, parameters, size, repeats))
-
-
-def main():
-    cases = {job.__name__: job for job in (aligned, parametric)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", choices=list(cases), help="all by default")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs after the warm-up")
-    given = parser.parse_args()
-    for case in given.cases or cases:
-        cases[case](given.repeats)
-
-
-if __name__ == "__main__":
-    main()
+        line(name, *jobs.run(_fit_and_place, name, parameters, size, repeats))

@@ -85,3 +85,12 @@ def _paired(A, B, metric):
         case "cosine":
             return 1 - (sp.csr_array(normalize(A)) * sp.csr_array(normalize(B))).sum(axis=1)
     raise ValueError(f"no paired distance for {metric}")
+
+
+def scores(truth, result):
+    """Each measure's mean over the repeated fits."""
+    each = [truth.score(layout) for layout in result["layouts"]]
+    for measures, found in zip(each, result["neighbors"], strict=True):
+        if found is not None:
+            measures["recall"] = truth.recall(found)
+    return {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}

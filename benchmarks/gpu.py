@@ -1,15 +1,12 @@
 """Time `UMAP(device="cuda")` from host memory, beside our own CPU fit. It needs no network."""
 
 import argparse
-import logging
-import time
-from collections import defaultdict
 
 import numpy as np
 import torch
-from fidelity import TOLERANCES, K, Truth
-from jobs import OURS, neighbors_of
-from main import STAGES, header, line, scores
+from fidelity import TOLERANCES, K, Truth, scores
+from jobs import OURS, STAGES, timed_fits
+from tables import header, line
 
 import briskmap
 
@@ -58,32 +55,11 @@ class DeviceTruth(Truth):
         return self._nearest(Y, K)
 
 
-def fit(X, device, repeats, recall_rows):
-    """A warm-up fit, which compiles, then `repeats` timed ones."""
-    result, stages, log = defaultdict(list), defaultdict(list), logging.getLogger("briskmap")
-
-    def note(record):
-        if hasattr(record, "stage"):
-            stages[record.stage].append(record.seconds)
-
-    briskmap.UMAP(device=device).fit(X[: 100_000 if device == "cpu" else None])
-    log.setLevel(logging.DEBUG)
-    log.addFilter(note)
-    for seed in range(repeats):
-        started = time.perf_counter()
-        model = briskmap.UMAP(random_state=seed, device=device).fit(X)
-        result["seconds"].append(time.perf_counter() - started)
-        result["layouts"].append(model.embedding_)
-        result["neighbors"].append(neighbors_of(model, OURS, recall_rows))
-        del model
-    log.removeFilter(note)
-    return {**result, "stages": stages}
-
-
 def compare(name, X, labels, repeats, cpu_rows):
     truth = DeviceTruth(X, labels, "euclidean")
     for device in ["cuda", "cpu"][: 1 + (len(X) <= cpu_rows)]:
-        result = fit(X, device, repeats, truth.rows)
+        briskmap.UMAP(device=device).fit(X[: 100_000 if device == "cpu" else None])  # compiles
+        result = timed_fits(OURS, X, {"device": device}, repeats, truth.rows)
         measures = scores(truth, result)
         line(
             f"{name}, {len(X):,} × {X.shape[1]}",

@@ -12,12 +12,14 @@ import tempfile
 import time
 import warnings
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 import datasets
 import numpy as np
 
 OURS, PEER, OLD_PEER = "briskmap", "umap-learn", "umap-learn, 0.5 engine"
+STAGES = ("rows", "neighbors", "graph", "start", "layout")
 
 
 def environment(**extra):
@@ -35,7 +37,7 @@ def run(job, *arguments, **variables):
         return pickle.loads(path.read_bytes())
 
 
-def _estimator(library, seed, parameters):
+def new_estimator(library, seed, parameters):
     if library == OURS:
         import briskmap
 
@@ -45,10 +47,30 @@ def _estimator(library, seed, parameters):
     return umap.UMAP(compatibility_layout=library == OLD_PEER, **parameters)
 
 
-def _timed(function, *arguments):
+def timed(function, *arguments):
     started = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - started, result
+
+
+def megabytes(field):
+    """One of this process's figures in /proc: VmHWM is the peak, and RssAnon the private part."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 976.5625
+
+
+@contextmanager
+def stage_times():
+    """Yields, for each stage's name, its seconds in each of the fits within."""
+    stages, log = defaultdict(list), logging.getLogger("briskmap")
+
+    def note(record):
+        if hasattr(record, "stage"):
+            stages[record.stage].append(record.seconds)
+
+    log.setLevel(logging.DEBUG)
+    log.addFilter(note)
+    yield stages
+    log.removeFilter(note)
 
 
 def neighbors_of(model, library, rows):
@@ -63,35 +85,33 @@ def neighbors_of(model, library, rows):
 
 def compile_only(library, data, parameters):
     """Fill the library's cache on disk."""
-    _estimator(library, 0, parameters).fit(datasets.load(data)[0][:32_000])
+    new_estimator(library, 0, parameters).fit(datasets.load(data)[0][:32_000])
 
 
 def fit(library, data, parameters, repeats, recall_rows):
     """A warm-up fit, then `repeats` timed ones."""
-    X, stages, result = datasets.load(data)[0], defaultdict(list), defaultdict(list)
-    _estimator(library, 0, parameters).fit(X[:100_000])
+    X = datasets.load(data)[0]
+    new_estimator(library, 0, parameters).fit(X[:100_000])
+    return timed_fits(library, X, parameters, repeats, recall_rows)
 
-    def note(record):
-        if hasattr(record, "stage"):
-            stages[record.stage].append(record.seconds)
 
-    logging.getLogger("briskmap").setLevel(logging.DEBUG)
-    logging.getLogger("briskmap").addFilter(note)
-    for seed in range(repeats):
-        seconds, model = _timed(_estimator(library, seed, parameters).fit, X)
-        result["seconds"].append(seconds)
-        result["layouts"].append(model.embedding_)
-        result["neighbors"].append(neighbors_of(model, library, recall_rows))
-        del model
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return {**result, "stages": dict(stages), "megabytes": int(peak[1]) * 1024 / 1e6}
+def timed_fits(library, X, parameters, repeats, recall_rows):
+    result = defaultdict(list)
+    with stage_times() as stages:
+        for seed in range(repeats):
+            seconds, model = timed(new_estimator(library, seed, parameters).fit, X)
+            result["seconds"].append(seconds)
+            result["layouts"].append(model.embedding_)
+            result["neighbors"].append(neighbors_of(model, library, recall_rows))
+            del model
+    return {**result, "stages": dict(stages), "megabytes": megabytes("VmHWM")}
 
 
 def tsne(data, parameters):
     """One fit of openTSNE at its defaults, but for the metric and the use of every core."""
     from openTSNE import TSNE
 
-    seconds, layout = _timed(TSNE(n_jobs=-1, **parameters).fit, datasets.load(data)[0])
+    seconds, layout = timed(TSNE(n_jobs=-1, **parameters).fit, datasets.load(data)[0])
     return {"seconds": [seconds], "layouts": [np.array(layout)], "neighbors": [None]}
 
 
@@ -107,9 +127,9 @@ def serve(library, repeats):
         return classifier.score(model.transform(test), labels[60_000:])
 
     def median_seconds(function, inputs):
-        return np.median([_timed(function, each)[0] for each in inputs])
+        return np.median([timed(function, each)[0] for each in inputs])
 
-    model = _estimator(library, 0, {}).fit(train)
+    model = new_estimator(library, 0, {}).fit(train)
     model.transform(test[:1])
     result = {
         "accuracy": accuracy(model),
@@ -126,9 +146,9 @@ def serve(library, repeats):
             result["compact accuracy"] = accuracy(briskmap.load(path))
         updates, fits = [], []
         for _ in range(repeats + 1):
-            fresh = _estimator(library, 0, {})
-            fits.append(_timed(fresh.fit, X[:66_000])[0])
-            updates.append(_timed(fresh.fit(train).update, test[:6000])[0])
+            fresh = new_estimator(library, 0, {})
+            fits.append(timed(fresh.fit, X[:66_000])[0])
+            updates.append(timed(fresh.fit(train).update, test[:6000])[0])
         result["update with 6,000 rows, s"] = np.median(updates[1:])
         result["fit 66,000 rows, s"] = np.median(fits[1:])
     return result

@@ -1,11 +1,8 @@
 """Rows on disk, on a Dask cluster, and in their millions. These run briskmap alone."""
 
-import logging
-import re
 import resource
 import threading
 import time
-from pathlib import Path
 
 import datasets
 import jobs
@@ -40,10 +37,6 @@ def shifted(X, n, path):
     return path
 
 
-def _megabytes(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 976.5625
-
-
 def _true_neighbors(X, rows, k=14):
     queries, best = np.array(X[rows]), []
     for start in range(0, len(X), 100_000):
@@ -59,26 +52,21 @@ def fit_file(path, mapped, memory):
     """One fit in this process, with its peak of private memory, sampled 50 times a second."""
     import briskmap
 
-    X, peak, stages = np.load(path, mmap_mode="r" if mapped else None), [0], {}
+    X, peak = np.load(path, mmap_mode="r" if mapped else None), [0]
     briskmap.UMAP().fit(np.array(X[:40_000]))
 
     def watch():
         while True:
-            peak[0] = max(peak[0], _megabytes("RssAnon"))
+            peak[0] = max(peak[0], jobs.megabytes("RssAnon"))
             time.sleep(0.02)
 
-    def note(record):
-        if hasattr(record, "stage"):
-            stages[record.stage] = record.seconds
-
     threading.Thread(target=watch, daemon=True).start()
-    logging.getLogger("briskmap").setLevel(logging.DEBUG)
-    logging.getLogger("briskmap").addFilter(note)
-    seconds, model = jobs._timed(briskmap.UMAP(random_state=0, memory=memory).fit, X)
+    with jobs.stage_times() as stages:
+        seconds, model = jobs.timed(briskmap.UMAP(random_state=0, memory=memory).fit, X)
     result, rows = [seconds, peak[0]], np.arange(0, len(X), len(X) // 300)
     found = jobs.neighbors_of(model, jobs.OURS, rows)
     recall = (_true_neighbors(X, rows)[:, :, None] == found[:, None]).any(axis=2).mean()
-    return [*result, recall, ", ".join(f"{name} {time:.3g}" for name, time in stages.items())]
+    return [*result, recall, ", ".join(f"{name} {each[0]:.3g}" for name, each in stages.items())]
 
 
 def disk(repeats):
@@ -109,7 +97,7 @@ def fit_million(path, way):
     model.fit(X[:40_000])
     if way != "cluster":
         memory = None if way == "one process" else way
-        seconds, model = jobs._timed(model.set_params(memory=memory).fit, np.array(X))
+        seconds, model = jobs.timed(model.set_params(memory=memory).fit, np.array(X))
         return seconds, model.embedding_, ""
     import dask.array as da
     from distributed import Client, LocalCluster
@@ -126,7 +114,7 @@ def fit_million(path, way):
             chunks=(100_000, X.shape[1]),
             meta=X[:0].copy(),
         )
-        seconds, model = jobs._timed(model.fit, rows)
+        seconds, model = jobs.timed(model.fit, rows)
         peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF)[2]).values()) / 977
         sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
     return seconds, model.embedding_, f"peak {peak:.0f} MB, {sum(sent) / len(X):.0f} bytes a row"

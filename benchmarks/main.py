@@ -7,11 +7,16 @@ import tempfile
 import time
 from pathlib import Path
 
+import clients
 import datasets
+import family
 import jobs
+import large
 import numpy as np
-from fidelity import TOLERANCES, Truth
-from jobs import OLD_PEER, OURS, PEER
+import pictures
+import variants
+from fidelity import TOLERANCES, Truth, scores
+from jobs import OLD_PEER, OURS, PEER, STAGES
 from tables import header, line
 
 FITS = {
@@ -26,22 +31,11 @@ FITS = {
     "fashion_jaccard": ("fashion_bits", {"metric": "jaccard"}),
     "tokens": ("tokens", {"metric": "cosine"}),
 }
-STAGES = ("rows", "neighbors", "graph", "start", "layout")
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2,+ssse3",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
 }
-FASHION_CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot"
-
-
-def scores(truth, result):
-    """Each measure's mean over the repeated fits."""
-    each = [truth.score(layout) for layout in result["layouts"]]
-    for measures, found in zip(each, result["neighbors"], strict=True):
-        if found is not None:
-            measures["recall"] = truth.recall(found)
-    return {name: float(np.mean([measures[name] for measures in each])) for name in each[0]}
 
 
 def fits(names, repeats, picture):
@@ -78,7 +72,7 @@ def fits(names, repeats, picture):
             from briskmap import plot
 
             classes, title = (
-                np.array(FASHION_CLASSES.split())[labels],
+                datasets.FASHION_CLASSES[labels],
                 "Fashion-MNIST, 70,000 × 784",
             )
             plot.save(plot.points(ours["layouts"][0], classes, title=title), picture)
@@ -153,7 +147,14 @@ def serving(repeats):
         line(figure, *(result.get(figure, "") for result in results.values()))
 
 
-OTHERS = {job.__name__: job for job in (cpus, detail, startup, serving)}
+OTHERS = {
+    job.__name__: job
+    for job in (
+        *(cpus, detail, startup, serving, variants.supervised, variants.densmap),
+        *(family.aligned, family.parametric, clients.scanpy, pictures.report, pictures.command),
+        *(large.cluster, large.disk, large.growth),
+    )
+}
 
 
 def main():

@@ -1,6 +1,5 @@
-"""What a report and the command cost beside a plain fit. Prints Markdown tables."""
+"""What a report and the command cost beside a plain fit."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -11,7 +10,7 @@ import datasets
 import jobs
 import numpy as np
 import polars as pl
-from main import FASHION_CLASSES, header, line
+from tables import header, line
 
 
 def _in_turns(calls, repeats):
@@ -41,7 +40,7 @@ def report(repeats, n_rows=None):
     from briskmap import UMAP, plot
 
     X, labels = (each[:n_rows] for each in datasets.load("fashion"))
-    columns = {"class": np.array(FASHION_CLASSES.split())[labels]}
+    columns = {"class": datasets.FASHION_CLASSES[labels]}
     header("Fashion", "Fit, s", "Fit and report, s", "Times one fit")
     with tempfile.TemporaryDirectory() as folder:
         rows, page = Path(folder, "rows.npy"), Path(folder, "report.html")
@@ -72,13 +71,3 @@ def command(repeats, n_rows=100_000):
         calls = _fit_in_python(rows), _process("-m", "briskmap", "embed", table, "-o", out)
         fit, whole = _in_turns(calls, repeats)
         line(f"CSV of {table.stat().st_size / 1e6:.0f} MB", fit, whole, f"**{whole - fit:.2f}**")
-
-
-if __name__ == "__main__":
-    cases = {job.__name__: job for job in (report, command)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", choices=cases, help="all by default")
-    parser.add_argument("--repeats", type=int, default=5, help="timed runs after the warm-up")
-    given = parser.parse_args()
-    for case in given.cases or cases:
-        cases[case](given.repeats)

@@ -15,7 +15,7 @@ def fit_labeled(library, repeats):
     X, labels = datasets.load("fashion")
     train, known, results = X[:60_000], labels[:60_000].astype(int), []
     for seed in range(repeats + 1):
-        seconds, model = jobs._timed(jobs._estimator(library, seed, {}).fit, train, known)
+        seconds, model = jobs.timed(jobs.new_estimator(library, seed, {}).fit, train, known)
         votes = KNeighborsClassifier(K).fit(model.embedding_, known)
         results.append((seconds, votes.score(model.transform(X[60_000:]), labels[60_000:])))
     return np.median(results[1:], axis=0)[0], np.mean(results[1:], axis=0)[1]

@@ -19,7 +19,7 @@ from briskmap.plot.explorer import Page
 
 _LOOKS = {
     *("theme", "cmap", "color_key", "color_key_cmap", "background", "alpha", "point_size"),
-    *("edge_cmap", "edge_bundling", "tools", "width", "height"),
+    *("edge_cmap", "edge_bundling", "tools", "width", "height", "local_variance_threshold"),
     *(
         "interactive_text_search_columns",
         "interactive_text_search_alpha_contrast",
