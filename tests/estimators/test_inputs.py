@@ -205,9 +205,11 @@ def test_bad_input_names_its_cause(X, parameters, message):
         embed(X, **parameters)
 
 
-def test_a_job_too_large_for_memory_is_refused():
-    with pytest.raises(MemoryError, match=r"needs at least 400,0\d\d\.\d GB"):
-        embed(np.broadcast_to(np.float32(1), (100_000_000, 1_000_000)))
+def test_a_job_too_large_for_memory_or_disk_is_refused():
+    with pytest.raises(MemoryError, match=r"needs at least 32,0\d\d\.\d GB"):
+        embed(np.broadcast_to(np.float32(1), (10**8, 10)), n_neighbors=10_001)
+    with pytest.raises(OSError, match=r"another 400,000\.0 GB of scratch space"):
+        embed(np.broadcast_to(np.float32(1), (10**6, 10**8)), metric="cosine")
 
 
 def test_missing_values_where_the_metric_takes_them():

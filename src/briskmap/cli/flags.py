@@ -49,7 +49,7 @@ def _names(flag: str, help: str) -> Decorator:
 source = click.argument(
     "source",
     metavar="INPUT",
-    type=click.Path(True, dir_okay=False, path_type=Path, allow_dash=True),
+    type=click.Path(True, path_type=Path, allow_dash=True),
 )
 outputs = click.option(
     "-o",
@@ -93,6 +93,12 @@ fitting = _together(
     click.option("--n-epochs", type=int, help="Steps of the layout, if not chosen by size."),
     click.option("--seed", "random_state", default=0, help="The same seed gives the same result."),
     click.option("--device", metavar="NAME", help="Where to compute, such as cuda."),
+    click.option("--memory", metavar="SIZE", help="The most to hold in memory, such as 3GB."),
+    click.option(
+        "--checkpoint",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="A folder from which a killed run resumes.",
+    ),
     threads,
 )
 
@@ -119,5 +125,9 @@ def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None])
             raise click.UsageError(f"The folder of {target} is not writable.")
         if target.exists() and any(each.exists() and target.samefile(each) for each in read):
             raise click.UsageError(f"Writing {target} would overwrite the input.")
+        if any(each.is_dir() and target.resolve().is_relative_to(each.resolve()) for each in read):
+            raise click.UsageError(
+                f"Writing {target} would add to the input, which is that folder."
+            )
         if any(target.resolve() == other.resolve() for other in files[:at]):
             raise click.UsageError(f"{target} is named as an output twice.")

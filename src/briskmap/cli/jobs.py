@@ -74,7 +74,7 @@ def embed(
 def transform(model_path: Path, source: Path, outputs: list[Path], flags: dict[str, Any]) -> None:
     model = briskmap.load(model_path).set_params(n_jobs=flags.pop("n_jobs"))
     if not hasattr(model, "embedding_"):
-        raise ValueError(f"{model_path} holds a graph, and no map to place rows on.")
+        raise ValueError(f"{model_path} holds a graph or slices, and no one map to place rows on.")
     check_writable({*map(suffix_of, outputs)}, model.embedding_.shape[1])
     wanted = vars(model).pop("feature_names_in_", None)  # the columns are chosen as they are read
     data = _read(source, flags, model.metric, None if wanted is None else wanted.tolist())

@@ -13,8 +13,8 @@ import briskmap
 from briskmap.cli import flags
 
 _INPUTS = """INPUT is a table (CSV or TSV, also compressed, or - for standard input; .xlsx;
-.parquet) or a matrix (.npy, sparse .npz, .mtx, .h5ad). A table's layout is found by itself. Its
-columns of numbers are embedded, and its other columns are carried along as labels."""
+.parquet or a folder of those) or a matrix (.npy, sparse .npz, .mtx, .h5ad, Zarr). A table's layout
+is found by itself. Its columns of numbers are embedded, and the others are carried as labels."""
 
 
 @contextmanager

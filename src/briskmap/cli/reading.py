@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from briskmap.cli import columns as split
 from briskmap.cli.cells import sheet_cells, text_cells
 from briskmap.cli.table import Table, find_table, typed_table, unique
+from briskmap.estimators.sources import INDEX, is_zarr, read_stored, rows_of_table, scanning
 from briskmap.runtime.arrays import Array
 
 _KINDS = {
@@ -25,6 +26,8 @@ _FLAGS = {
     "text": {*_TABLE, "header", "decimal", "separator", "encoding"},
     "spreadsheet": {*_TABLE, "header", "decimal", "sheet"},
     "Parquet": _TABLE,
+    "Parquet folder": _TABLE,
+    "Zarr": set(),
     ".h5ad": {"use"},
     **{suffix: {"transpose"} for suffix in (".npy", ".npz", ".mtx")},
 }
@@ -61,6 +64,8 @@ class Data:
 
 
 def kind_of(path: Path) -> str:
+    if path.is_dir():
+        return "Zarr" if is_zarr(path) else "Parquet folder"
     name = path.name.lower()
     return (
         ".mtx" if name.endswith((".mtx.gz", ".mtx.bz2")) else _KINDS.get(Path(name).suffix, "text")
@@ -127,6 +132,38 @@ def _from_table(
     if wanted is None:
         notes += split.remarks(X, names, metric)
     return Data(X, names if table.named else None, others, table.rows, notes)
+
+
+def _from_folder(path: Path, how: Reading, color: str | None, wanted: Sequence[str] | None) -> Data:
+    """The features are read in pieces, so they may exceed the memory."""
+    if is_zarr(path):
+        X = read_stored(path)[0]
+        return Data(X.view(np.memmap), notes=[f"Columns used: all {X.shape[1]:,}"])
+    with scanning(path) as table:
+        schema = table.collect_schema()
+        names = schema.names()
+        aside = {*split.matching(how.annotate or (), names)}
+        if how.columns or wanted is not None:
+            places = (
+                split.matching(how.columns, names)
+                if how.columns
+                else split.named(wanted or (), names)
+            )
+        else:
+            with suppress(ValueError):  # the color may be among the --annotations
+                aside |= {*split.named([color] if color else [], names)}
+            places = [at for at, kind in enumerate(schema.dtypes()) if kind.is_nested()] or [
+                at
+                for at, kind in enumerate(schema.dtypes())
+                if kind.is_numeric() and not names[at].startswith(INDEX)
+            ]
+        if not (used := [names[at] for at in places if at not in aside]):
+            raise ValueError(f"{path} has no columns of numbers. It has: {split.listing(names)}.")
+        X, features = rows_of_table(table.select(pl.selectors.by_name(used)))
+        carried = [name for name in names if name not in used and not schema[name].is_nested()]
+        others = table.select(pl.selectors.by_name(carried)).collect()
+    notes = [f"Columns used ({len(used):,}): {split.listing(used)}"]
+    return Data(X.view(np.memmap), features, others, notes=notes)
 
 
 def _from_anndata(path: Path, use: str | None) -> Data:
@@ -208,6 +245,8 @@ def read(
         data = _from_anndata(path, how.use)
         if wanted is not None and data.names not in (None, wanted):
             data = replace(data, X=data.X[:, split.named(wanted, data.names)], names=[*wanted])
+    elif path.is_dir():
+        data = _from_folder(path, how, color, wanted)
     elif kind.startswith("."):
         data = _from_matrix(path, kind, how.transpose)
     else:

@@ -97,7 +97,7 @@ def with_keywords(X: Any, metric: Any, metric_kwds: Any) -> tuple[Matrix, dict[s
 def with_umap(X: Any, umap: UMAP) -> tuple[Matrix, UMAP]:
     """The checked X, and an unfitted UMAP that reads it as `umap` reads the original."""
     X, keywords = with_keywords(X, umap.metric, umap.metric_kwds)
-    return X, check_flat(clone(umap)).set_params(metric_kwds=keywords)
+    return X, check_flat(clone(umap)).set_params(metric_kwds=keywords, checkpoint=None)
 
 
 def check_flat(umap: UMAP) -> UMAP:

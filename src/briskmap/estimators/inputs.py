@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from briskmap.backends.budget import machine_memory
 from briskmap.backends.stages import stages_for
 from briskmap.estimators.frames import Categories, encoded
 from briskmap.estimators.sources import dask_rows, is_stored, read_stored
@@ -38,14 +37,16 @@ def check_rows(
     reset: bool,
     categories: Categories | None = None,
     device: str = "cpu",
-    memory: float | None = None,
+    lazy: bool = False,
 ) -> Matrix:
-    """Check the type, shape and column names of X. Its values are checked as they are read."""
+    """Check the type, shape and column names of X. Its values are checked as they are read.
+
+    A Dask collection is fetched unless it may stay `lazy`.
+    """
     if is_stored(X) or is_dask(X):
-        largest = (memory or machine_memory()) / 8
-        X, names = dask_rows(X) if is_dask(X) else read_stored(X, largest)
+        X, names = dask_rows(X) if is_dask(X) else read_stored(X)
         _check_shape(estimator, X.shape, names, reset)
-        return X if is_dask(X) else np.asarray(X)
+        return X if lazy and is_dask(X) else np.asarray(X)
     if categories is not None:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         return check_array(encoded(X, categories), ensure_all_finite=False)

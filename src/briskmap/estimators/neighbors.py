@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from briskmap.estimators.constraints import CONSTRAINTS
 from briskmap.estimators.frames import categories_of
 from briskmap.estimators.inputs import check_rows, output_dtype
-from briskmap.estimators.parameters import CONSTRAINTS
 from briskmap.estimators.umap import UMAP
 from briskmap.model.model import Model
 from briskmap.model.serve import prepare

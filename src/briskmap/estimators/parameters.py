@@ -1,85 +1,27 @@
-"""UMAP's parameters: what each may be, and the options of the stages that they stand for."""
+"""From UMAP's parameters to the options of the stages."""
 
-import os
 import re
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils._param_validation import Options as OneOf
 
+from briskmap.estimators.constraints import check_together
 from briskmap.estimators.frames import Categories
-from briskmap.estimators.settings import WITHOUT_EFFECT, Settings
 from briskmap.estimators.targets import check_target
 from briskmap.graph.build import GraphOptions
-from briskmap.initialize.starts import NAMES, StartOptions
+from briskmap.initialize.starts import StartOptions
 from briskmap.layout.curve import fit_curve
-from briskmap.layout.forces import STEEPEST
-from briskmap.layout.geometry import FLAT, GEOMETRIES
 from briskmap.layout.schedule import LayoutOptions
 from briskmap.metrics.catalog import named
 from briskmap.model.model import Options, RowOptions
 from briskmap.model.targets import Labels
 from briskmap.neighbors.build import SearchOptions
-from briskmap.runtime.progress import log
 from briskmap.runtime.random import derive
 
-MOST_COMPONENTS = 512
-_POSITIVE, _NOT_NEGATIVE = (Interval(Real, 0, None, closed=side) for side in ("neither", "left"))
 _NO_SCORES = ("hamming", "haversine", "levenshtein", "poincare")
-_SHARE = Interval(Real, 0, 1, closed="both")
-
-CONSTRAINTS: dict[str, Any] = {
-    "n_neighbors": [Interval(Integral, 2, None, closed="left")],
-    "n_components": [Interval(Integral, 1, MOST_COMPONENTS, closed="both")],
-    "metric": [str, callable],
-    "metric_kwds": [dict, None],
-    "output_metric": [StrOptions(set(GEOMETRIES)), callable],
-    "output_metric_kwds": [dict, None],
-    "n_epochs": [Interval(Integral, 0, None, closed="left"), "array-like", None],
-    "learning_rate": [Interval(Real, 0, 100, closed="right")],
-    "init": [StrOptions({*NAMES, "recursive"}), "array-like"],
-    "min_dist": [_NOT_NEGATIVE],
-    "spread": [Interval(Real, 1e-6, 1e6, closed="both")],
-    "n_jobs": [
-        Interval(Integral, 1, None, closed="left"),
-        Interval(Integral, None, -1, closed="right"),
-        None,
-    ],
-    "set_op_mix_ratio": [_SHARE],
-    "local_connectivity": [_NOT_NEGATIVE],
-    "repulsion_strength": [Interval(Real, 0, 1e6, closed="both")],
-    "negative_sample_rate": [Interval(Real, 0, 1e4, closed="both")],
-    "a": [Interval(Real, 1e-6, 1e6, closed="both"), None],
-    "b": [Interval(Real, 0.1, STEEPEST, closed="both"), None],
-    "random_state": ["random_state", np.random.Generator],
-    "target_n_neighbors": [Interval(Integral, 2, None, closed="left"), OneOf(Integral, {-1})],
-    "target_metric": [str, callable],
-    "target_metric_kwds": [dict, None],
-    "target_weight": [_SHARE],
-    "transform_mode": [StrOptions({"embedding", "graph"})],
-    "force_approximation_algorithm": ["boolean"],
-    "verbose": ["verbose"],
-    "tqdm_kwds": [dict, None],
-    "unique": ["boolean"],
-    "densmap": ["boolean"],
-    "dens_lambda": [Interval(Real, 0, 100, closed="both")],
-    "dens_frac": [_SHARE],
-    "dens_var_shift": [_NOT_NEGATIVE],
-    "output_dens": ["boolean"],
-    "umato": ["boolean"],
-    "device": [str],
-    "memory": [_POSITIVE, str, None],
-    "checkpoint": [str, os.PathLike, None],
-    "disconnection_distance": [Interval(Real, 0, np.inf, closed="right"), None],
-    "precomputed_knn": [tuple, list, None],
-    "detail": [_SHARE],
-    "pca": [Interval(Integral, 1, None, closed="left"), None],
-    **dict.fromkeys(WITHOUT_EFFECT, "no_validation"),
-}
 OF_THE_LAYOUT = (
     *("n_components", "output_metric", "output_metric_kwds", "learning_rate", "min_dist", "spread"),
     *("n_jobs", "repulsion_strength", "negative_sample_rate", "a", "b", "random_state"),
@@ -96,7 +38,7 @@ def _seed(random_state: Any) -> int:
     return int.from_bytes(random_state.bytes(7))
 
 
-def memory_of(given: Any) -> float | None:
+def _memory(given: Any) -> float | None:
     """The budget in bytes."""
     if not isinstance(given.memory, str):
         return given.memory
@@ -104,23 +46,6 @@ def memory_of(given: Any) -> float | None:
     if found is None or not float(found[1]):
         raise ValueError(f"memory must be bytes or a size such as '3GB', not {given.memory!r}.")
     return float(found[1]) * (1024 if found[3] else 1000) ** ("kmgt".index(found[2]) + 1)
-
-
-def check_for_sample(given: Any, others: bool) -> None:
-    """Refuse what needs every row at hand. `others` is whether pins or neighbors were given."""
-    asked = {
-        "pinned and precomputed_knn": others,
-        "metric='precomputed'": given.metric == "precomputed",
-        "an array as init": not isinstance(given.init, str),
-        "a list as n_epochs": snapshots(given.n_epochs),
-        "transform_mode='graph'": given.transform_mode == "graph",
-        "unique": given.unique,
-        "output_dens": given.output_dens,
-    }
-    if names := [name for name, value in asked.items() if value]:
-        raise ValueError(
-            f"These rows are on Dask or their graph exceeds the memory, which rules out {names[0]}."
-        )
 
 
 def _curve(given: Any) -> tuple[float, float]:
@@ -176,36 +101,6 @@ def labels_of(given: Any, y: Any, n: int) -> Labels | None:
     return check_target(y, n, given.target_metric, given.target_metric_kwds or {}, int(k) - 1)
 
 
-def check_pinnable(given: Any, options: Options) -> None:
-    if given.transform_mode == "graph":
-        raise ValueError("pinned needs a layout, and transform_mode='graph' makes none.")
-    if given.densmap or options.layout.geometry is not FLAT:
-        raise ValueError("pinned goes with neither densmap nor an output_metric.")
-
-
-def _check_together(given: Any) -> None:
-    """Refuse what cannot be given, and log what has no effect."""
-    for name in WITHOUT_EFFECT:
-        if (value := getattr(given, name)) != getattr(Settings, name):
-            log.info("%s=%r tunes umap-learn's own engine, and has no effect here.", name, value)
-    if given.umato:
-        raise ValueError(
-            "There is no umato. The default start already keeps the distances between clusters; "
-            "raise n_neighbors for more of the global shape."
-        )
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", given.device):
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {given.device!r}.")
-    space = given.output_metric
-    if given.output_metric_kwds and not callable(space):
-        raise ValueError(f"output_metric={space!r} takes no output_metric_kwds.")
-    if space == "haversine" and given.n_components != 2:
-        raise ValueError("output_metric='haversine' gives two angles, so n_components must be 2.")
-    if space == "cosine" and given.n_components < 2:
-        raise ValueError("output_metric='cosine' needs at least 2 components.")
-    if given.densmap and space not in ("euclidean", "l2"):
-        raise ValueError("densmap needs output_metric='euclidean'.")
-
-
 def _metric_kwds(given: Any, categories: Categories | None) -> dict[str, Any]:
     kwds = dict(given.metric_kwds or {})
     if categories is not None:
@@ -222,7 +117,7 @@ def options_of(
     categories: Categories | None = None,
 ) -> Options:
     """The options for fitting data of this shape with the estimator `given`."""
-    _check_together(given)
+    check_together(given)
     n, seed = shape[0], _seed(given.random_state)
     if given.checkpoint is not None and given.random_state is None:
         seed = 0  # or no second run could have the same settings
@@ -272,5 +167,5 @@ def options_of(
             float(given.dens_var_shift),
         ),
         given.device,
-        memory_of(given),
+        _memory(given),
     )

@@ -16,7 +16,7 @@ from sklearn.utils import check_array, check_scalar
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from briskmap.estimators import parameters, storage
+from briskmap.estimators import constraints, parameters, storage
 from briskmap.estimators.family import SHARED, shared_settings, tree_of
 from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
 from briskmap.estimators.umap import UMAP
@@ -37,7 +37,7 @@ _WEIGHT = [Interval(Real, 0, 1e6, closed="both")]
 _LOSSES = ("parametric_reconstruction_loss_fcn", "landmark_loss_fn")
 _ROLES = ("encoder", "decoder")
 _CONSTRAINTS = {
-    **{name: parameters.CONSTRAINTS[name] for name in SHARED},
+    **{name: constraints.CONSTRAINTS[name] for name in SHARED},
     **dict.fromkeys((*_ROLES, "keras_fit_kwargs", "reconstruction_validation"), "no_validation"),
     **{name: [callable, None] for name in _LOSSES},
     "n_epochs": [Interval(Integral, 0, None, closed="left"), None],

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,16 @@ from briskmap.runtime.arrays import Array, aligned
 from briskmap.runtime.scratch import spilling
 
 _ENTRIES = 1 << 22  # read at a time
-_INDEX = "__index_level_"  # how pandas names an index in a Parquet file
+_LARGEST = 1 << 26  # bytes of rows that are read into memory, not into a scratch file
+INDEX = "__index_level_"  # how pandas names an index in a Parquet file
 
 
 def is_stored(X: Any) -> bool:
     return isinstance(X, str | os.PathLike) or type(X).__module__.startswith("zarr.")
 
 
-def _gather(
-    blocks: Iterable[Array], shape: tuple[int, int], dtype: Any, spill_from: float
-) -> Array:
-    with spilling(spill_from):
+def _gather(blocks: Iterable[Array], shape: tuple[int, int], dtype: Any) -> Array:
+    with spilling(_LARGEST):
         out, filled = aligned(shape, dtype, zeros=False), 0
     for block in blocks:
         out[filled : filled + len(block)] = block
@@ -38,11 +38,16 @@ def _numbers(X: Any) -> Any:
     return X
 
 
-def _zarr(array: Any, spill_from: float) -> Array:
-    array = _numbers(array)
-    step = array.chunks[0] * max(1, _ENTRIES // (array.chunks[0] * array.shape[1]))
-    blocks = (array[start : start + step] for start in range(0, array.shape[0], step))
-    return _gather(blocks, array.shape, array.dtype, spill_from)
+def _zarr(array: Any) -> Array:
+    (n, d), height = _numbers(array).shape, array.chunks[0]
+    step = height * max(1, _ENTRIES // (height * d))
+    return _gather(
+        (array[start : start + step] for start in range(0, n, step)), (n, d), array.dtype
+    )
+
+
+def is_zarr(path: Path) -> bool:
+    return (path / "zarr.json").exists() or (path / ".zarray").exists()
 
 
 def _natural(path: Path) -> list[Any]:
@@ -50,57 +55,58 @@ def _natural(path: Path) -> list[Any]:
     return [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", path.as_posix())]
 
 
-def parquet_files(path: Path) -> list[Path]:
-    """The file itself, or those in a folder, in the order of their names and the numbers there."""
+@contextmanager
+def scanning(path: Path) -> Iterator[Any]:
+    """A lazy Polars table of a Parquet file, or of a folder's in the order of their names."""
+    import polars as pl
+
     found = [path] if path.is_file() else path.rglob("*")
     files = [x for x in found if x.suffix.lower() in (".parquet", ".pq") and x.is_file()]
     shown = [x for x in files if not any(part[0] in "._" for part in x.relative_to(path).parts)]
-    return sorted(shown, key=_natural)
+    if not shown:
+        raise ValueError(f"{path} is no .npy file, Zarr array, Parquet file or folder of those.")
+    try:
+        table = pl.scan_parquet(sorted(shown, key=_natural), glob=False, hive_partitioning=False)
+        yield table
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"The Parquet files at {path} are not one table: {error}") from error
 
 
-def _parquet(files: list[Path], spill_from: float) -> tuple[Array, list[str] | None]:
+def rows_of_table(table: Any) -> tuple[Array, list[str] | None]:
+    """A lazy table's columns of numbers and their names, or its one column of vectors."""
     import polars as pl
 
-    table = pl.scan_parquet(files, glob=False, hive_partitioning=False)
-    table = table.drop(name for name in table.collect_schema() if name.startswith(_INDEX))
     schema, n = table.collect_schema(), table.select(pl.len()).collect().item()
-    names: list[str] | None = schema.names()
-    if len(schema) == 1 and isinstance(schema.dtypes()[0], pl.List | pl.Array) and n:
-        width, names = len(table.head(1).collect().item()), None
-        vectors = pl.first().cast(pl.Array(kind := schema.dtypes()[0].inner, width))  # type: ignore[attr-defined]
-        table, schema = table.select(vectors), pl.Schema({schema.names()[0]: kind})
+    names, width = schema.names(), len(schema)
+    if vectors := width == 1 and n and isinstance(schema[names[0]], pl.List | pl.Array):
+        width, schema = len(table.head(1).collect().item()), {names[0]: schema[names[0]].inner}
+        table = table.select(pl.first().cast(pl.Array(schema[names[0]], width)))
     for name, kind in schema.items():
         if not (kind.is_numeric() or kind == pl.Boolean):
-            raise ValueError(f"Column {name!r} of {files[0]} holds {kind}, not numbers.")
+            raise ValueError(f"Column {name!r} of X holds {kind}, not numbers.")
     narrow = (pl.Float32, pl.Boolean, pl.Int8, pl.UInt8, pl.Int16, pl.UInt16)
-    dtype = np.float32 if all(kind in narrow for kind in schema.dtypes()) else np.float64
-    shape = n, width if names is None else len(names)
-    step = 1 + _ENTRIES // max(1, shape[1])
-    batches = table.collect_batches(chunk_size=step)
-    blocks = (x.to_numpy() if names else x.to_series().to_numpy() for x in batches)
-    return _gather(blocks, shape, dtype, spill_from), names
+    dtype = np.float32 if all(kind in narrow for kind in schema.values()) else np.float64
+    batches = table.collect_batches(chunk_size=1 + _ENTRIES // max(1, width))
+    blocks = ((each.to_series() if vectors else each).to_numpy() for each in batches)
+    return _gather(blocks, (n, width), dtype), None if vectors else names
 
 
-def read_stored(X: Any, spill_from: float) -> tuple[Array, list[str] | None]:
-    """The rows as one array, in a scratch file from that size on, and the columns' names."""
+def read_stored(X: Any) -> tuple[Array, list[str] | None]:
+    """The rows as one array, which lies in a file if it is large, and the columns' names."""
     if not isinstance(X, str | os.PathLike):
-        return _zarr(X, spill_from), None
+        return _zarr(X), None
     if not (path := Path(X)).exists():
         raise FileNotFoundError(f"X names {path}, and there is no such file or folder.")
     if path.suffix.lower() == ".npy":
         return _numbers(np.lib.format.open_memmap(path, "r")), None
-    if (path / "zarr.json").exists() or (path / ".zarray").exists():
-        import zarr
-
-        return _zarr(zarr.open_array(path, mode="r"), spill_from), None
-    if not (files := parquet_files(path)):
-        raise ValueError(f"{path} is no .npy file, Zarr array, Parquet file or folder of those.")
-    from polars.exceptions import PolarsError
-
-    try:
-        return _parquet(files, spill_from)
-    except PolarsError as error:
-        raise ValueError(f"The Parquet files at {path} are not one table: {error}") from error
+    if is_zarr(path):
+        try:
+            import zarr
+        except ModuleNotFoundError as error:
+            raise ImportError(f"Zarr arrays need briskmap's `zarr` extra: {error}.") from error
+        return _zarr(zarr.open_array(path, mode="r")), None
+    with scanning(path) as table:
+        return rows_of_table(table.drop(x for x in table.collect_schema() if x.startswith(INDEX)))
 
 
 def dask_rows(X: Any) -> tuple[Any, list[str] | None]:

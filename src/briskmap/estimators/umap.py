@@ -13,13 +13,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_array
 
 from briskmap.backends.budget import machine_memory
-from briskmap.estimators import parameters, storage
+from briskmap.estimators import constraints, parameters, storage
 from briskmap.estimators.frames import categories_of
 from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
 from briskmap.estimators.settings import Settings
 from briskmap.estimators.sources import is_stored
 from briskmap.model import archive, serve
-from briskmap.model.fit import fit_graph, fit_layout
+from briskmap.model.fit_graph import fit_graph
+from briskmap.model.fit_layout import fit_layout
 from briskmap.model.large import fit_large, is_dask, kept_rows, needs_sample
 from briskmap.model.model import Model, RowOptions
 from briskmap.model.pins import pins_of_distinct
@@ -124,7 +125,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         input and in the embedding.
     """
 
-    _parameter_constraints = parameters.CONSTRAINTS
+    _parameter_constraints = constraints.CONSTRAINTS
     _model: Model
     embedding_: Array
     graph_: sp.csr_matrix
@@ -148,7 +149,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         draft = UMAP()  # checking X sets attributes, and a failed fit must change nothing
         categories = categories_of(X) if self.metric == "gower" else None
         stored = is_stored(X) or is_dask(X) or isinstance(X, np.memmap)
-        X = check_rows(draft, X, True, categories, self.device, parameters.memory_of(self))
+        X = check_rows(draft, X, True, categories, self.device, lazy=True)
         labels = parameters.labels_of(self, y, X.shape[0])
         finite, labeled = ensure_all_finite is True, labels is not None
         options = parameters.options_of(self, X.shape, finite, labeled, categories)
@@ -162,7 +163,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         lists = parameters.neighbor_lists(self, X.shape[0])
         pins = check_pins(pinned, X.shape[0], self.n_components)
         if pins is not None:
-            parameters.check_pinnable(self, options)
+            constraints.check_pinnable(self, options)
         snapshots: list[Array] = []
         with (
             using(self.n_jobs),
@@ -170,7 +171,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             checkpointing(self.checkpoint),
         ):
             if is_dask(X) or needs_sample(X, options):
-                parameters.check_for_sample(self, lists is not None or pins is not None)
+                constraints.check_for_sample(self, lists is not None or pins is not None)
                 model = fit_large(X, options, labels, output_dtype(X))
             else:
                 model, snapshots = self._lay_out(
@@ -227,10 +228,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         model = self._fitted() if on_host or not hasattr(self, "_model") else self._model
         if model.options.rows.views:
             raise ValueError("A combination of two models has no rows to compare new ones with.")
-        X = check_rows(
-            self, X, False, model.categories, model.options.device, parameters.memory_of(self)
-        )
-        return model, np.asarray(X) if is_dask(X) and not lazy else X
+        return model, check_rows(self, X, False, model.categories, model.options.device, lazy)
 
     def fit_transform(
         self,

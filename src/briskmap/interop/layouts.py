@@ -15,7 +15,7 @@ from briskmap.interop.graphs import from_distances, index_of, no_effect, seed_of
 from briskmap.layout.curve import fit_curve
 from briskmap.metrics.space import fit_space
 from briskmap.model.density import log_radii
-from briskmap.model.fit import free_layouts
+from briskmap.model.fit_layout import free_layouts
 from briskmap.model.outcasts import set_apart
 from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array

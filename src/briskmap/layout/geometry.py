@@ -139,12 +139,24 @@ class Geometry:
         return self.report is not _same
 
 
-def _sphere(report: Any, unreport: Any, spare_axes: int = 0) -> Geometry:
-    def enter(points: Array) -> Array:
-        return _SPHERE * _unit(points)
+def _on_sphere(points: Array) -> Array:
+    return _SPHERE * _unit(points)
 
+
+def _wrapped(points: Array) -> Array:
+    """A hollow start is pressed onto the sphere. In a solid one that would lay clusters on each
+    other, so it loses its last axis and is wrapped around, by inverse stereographic projection.
+    """
+    squares = np.sort(_squares(points), axis=None)
+    if squares[len(squares) // 20] > squares[len(squares) // 2] / 2:
+        return _on_sphere(points)
+    flat = points[:, :-1] / np.sqrt(_squares(points[:, :-1]).mean() + 1e-60)
+    return _on_sphere(np.c_[1 - _squares(flat), 2 * flat])
+
+
+def _sphere(report: Any, unreport: Any, spare_axes: int = 0) -> Geometry:
     steps = _straight, _tangent, _add_on_sphere
-    return Geometry("sphere", *steps, enter, report, unreport or enter, spare_axes)
+    return Geometry("sphere", *steps, _wrapped, report, unreport, spare_axes)
 
 
 def _ball(report: Any, unreport: Any) -> Geometry:
@@ -155,7 +167,7 @@ FLAT = Geometry("flat")
 GEOMETRIES = {
     **dict.fromkeys(("euclidean", "l2"), FLAT),
     **dict.fromkeys(("manhattan", "l1", "taxicab"), Geometry("blocks", _blocks)),
-    "cosine": _sphere(_unit, None),
+    "cosine": _sphere(_unit, _on_sphere),
     "haversine": _sphere(_angles, _from_angles, spare_axes=1),
     "hyperboloid": _ball(_hyperboloid, lambda x: _BALL * x / (1 + np.sqrt(1 + _squares(x)))),
     "poincare": _ball(_in_unit_ball, lambda p: _BALL * p),

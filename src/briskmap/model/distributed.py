@@ -15,15 +15,15 @@ from briskmap.metrics.identity import distinct
 from briskmap.metrics.reduction import reduce
 from briskmap.metrics.space import fit_space
 from briskmap.model import serve, state
-from briskmap.model.fit import (
+from briskmap.model.fit_graph import (
     build_graph,
     claim_checkpoint,
     distinct_rows,
-    fit_layout,
     model_of_rows,
     search_options,
     with_cutoff,
 )
+from briskmap.model.fit_layout import fit_layout
 from briskmap.model.large import kept_rows, raise_for_first_bad_row
 from briskmap.model.model import Model, Options, Whole
 from briskmap.model.targets import Labels

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 from briskmap.graph.build import spread_out, with_copies
 from briskmap.metrics.space import fit_space
 from briskmap.model import serve
-from briskmap.model.fit import fit_graph, fit_layout
+from briskmap.model.fit_graph import fit_graph
+from briskmap.model.fit_layout import fit_layout
 from briskmap.model.model import Model, Options, Whole
 from briskmap.model.targets import Labels, Target
 from briskmap.runtime.arrays import Array, aligned

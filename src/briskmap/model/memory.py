@@ -1,5 +1,7 @@
 """A quick refusal of jobs that cannot fit in memory."""
 
+from dataclasses import replace
+
 import psutil
 import scipy.sparse as sp
 
@@ -14,7 +16,7 @@ def bytes_needed(X: Matrix, options: Options) -> int:
     n, d = X.shape
     # Dense rows go to disk if they must.
     rows = 16 * (X.nnz + d) if isinstance(X, sp.csr_array) else 0
-    return rows + n * (40 * min(n, options.search.k) + 20 * options.start.n_components)
+    return rows + n * replace(options.budget, k=min(n, options.search.k)).graph_bytes
 
 
 def check_size(X: Matrix, options: Options) -> None:

@@ -7,7 +7,7 @@ that it touches, so it gets a layout of its own, in the nearest free space.
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from briskmap.model.fit import free_layouts
+from briskmap.model.fit_layout import free_layouts
 from briskmap.model.model import Model
 from briskmap.model.outcasts import halo
 from briskmap.runtime.arrays import Array, padded

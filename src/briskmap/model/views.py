@@ -6,7 +6,8 @@ import numpy as np
 
 from briskmap.graph.build import GraphOptions, with_copies
 from briskmap.graph.combine import combined
-from briskmap.model.fit import fit_graph, fit_layout
+from briskmap.model.fit_graph import fit_graph
+from briskmap.model.fit_layout import fit_layout
 from briskmap.model.model import Model, RowOptions
 from briskmap.runtime.arrays import Array, padded
 

@@ -63,8 +63,8 @@ def _coordinates(space: Space, block: Tensor, largest: Tensor) -> Tensor:
 def prepare(space: Space, X: Any, device: torch.device, first_row: int = 0) -> Prepared:
     """Like `Space.prepare` for an array or a tensor. The rows and hashes stay on the device."""
     if space.name not in ON_DEVICE:
-        rows, hashes, ranges = space.prepare(on_host(X), first_row)
-        return Prepared(upload(rows, device), hashes, ranges)
+        on_cpu: Any = space.prepare(on_host(X), first_row)
+        return on_cpu._replace(rows=upload(on_cpu.rows, device))
     n, step = X.shape[0], 1 + _ENTRIES // space.width
     out: Any = torch.zeros((n, space.columns), dtype=torch.float32, device=device)
     ends = out.new_empty((n, 2), dtype=torch.float64)

@@ -22,7 +22,7 @@ _NOBODY = tl.constexpr(1e37)  # the squared length of an empty place
 _BLUR = 2.0**-14  # of a query's squared length, below which float16 cannot rank distances
 _EXACT_STEPS = 128  # a blurred query's neighbors are near, so a ranked list's start is enough
 _PER_SPLIT = 24  # neighbors that one program can hold
-TUNE = {}
+TUNE: dict = {}
 
 
 @dataclass(frozen=True)
