@@ -54,9 +54,12 @@ def choose_groups(graph: Graph, key: int) -> Array:
 @singledispatch
 def graph_of_pairs(heads: Array, tails: Array, linked: Array, n: int) -> Graph:
     """An edge of weight 1 both ways between each linked head and each tail in its column."""
-    heads, tails = heads[linked].astype(np.int64), tails.compress(linked, axis=1).astype(np.int64)
-    edges = np.concatenate([heads << 32 | tails, tails << 32 | heads], axis=None)
-    edges.sort()
+    heads, tails = heads[linked], tails.compress(linked, axis=1)
+    edges = np.empty((2, *tails.shape), np.int64)
+    halves = edges.view(np.int32).reshape(*edges.shape, 2)  # the low one, then the high one
+    halves[0, ..., 0], halves[0, ..., 1] = tails, heads
+    halves[1, ..., 0], halves[1, ..., 1] = heads, tails
+    (edges := edges.reshape(-1)).sort()
     starts = np.searchsorted(edges, np.arange(n + 1) << 32)
     return sp.csr_array((np.ones(len(edges), np.float32), edges.astype(np.int32), starts), (n, n))
 

@@ -29,6 +29,11 @@ _WIDER = 1.3  # how much farther a new row looks, since no row finds it in turn
 _DESCENT = 15_000  # scanned rows that cost as much as descent does to find all missing neighbors
 
 
+def _cell_size(n: int, width: int, k: int) -> int:
+    """Among many narrow rows, finding a query's cells would cost more than scanning them."""
+    return max(3 * k, int(CELL_SIZE * np.clip(np.sqrt(n / (1500 * (width + 64))), 1, 4)))
+
+
 def coordinates_of(space: Space, rows: Rows, sketch: Projection | None) -> Coordinates:
     if sketch is None:
         return lambda numbers: space.proxy(take(rows, numbers))
@@ -54,7 +59,9 @@ class ScanPlan:
             lambda some: coordinates(some + n_old), len(rows) - n_old, self.centers, self.width
         )
         homes = np.concatenate([self.homes, added])
-        crowded = np.square(np.bincount(homes)).sum() > 3 * CELL_SIZE * len(rows)
+        crowded = np.square(np.bincount(homes)).sum() > 3 * max(
+            CELL_SIZE, n_old / len(self.centers)
+        ) * len(rows)
         return None if crowded else replace(self, homes=homes)
 
     def scanner(self, space: Space, rows: Rows) -> "Scanner":
@@ -84,7 +91,9 @@ class Scanner:
             sketch, width = principal_axes(some, _SKETCH, derive(key, "sketch"), rounds=2), _SKETCH
         coordinates = coordinates_of(space, rows, sketch)
         return cls(
-            space, partition(coordinates, len(rows), width, max(CELL_SIZE, 3 * k), key), sketch
+            space,
+            partition(coordinates, len(rows), width, _cell_size(len(rows), width, k), key),
+            sketch,
         )
 
     def plan(self) -> ScanPlan:
