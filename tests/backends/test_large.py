@@ -168,7 +168,7 @@ def test_a_checkpoint_of_other_data_or_settings_is_refused(tmp_path):
     np.testing.assert_array_equal(embed(SMALL, checkpoint=tmp_path, densmap=True, n_jobs=1), Y)
     with pytest.raises(ValueError, match="other settings"):
         embed(SMALL, checkpoint=tmp_path)
-    for rows in SMALL[::-1], np.r_[SMALL, SMALL[:1]]:
+    for rows in SMALL[::-1], SMALL * 2, np.r_[SMALL, SMALL[:1]]:
         with pytest.raises(ValueError, match="other data"):
             embed(rows, checkpoint=tmp_path, densmap=True)
     with pytest.raises(ValueError, match="other data"):

@@ -58,6 +58,14 @@ def test_minus_one_is_a_value_only_in_a_continuous_target():
     assert not np.array_equal(graphs["l1", -1], graphs["l1", None])
 
 
+@pytest.mark.parametrize("bad", [(np.inf, 1), (np.nan, 1)])
+def test_a_bad_target_is_named_by_its_row(bad):
+    y = X[:, :2].copy()
+    y[:3], y[7] = np.nan, bad
+    with pytest.raises(ValueError, match="in row 7"):
+        supervised(y, target_metric="l2")
+
+
 def test_an_ordered_categorical_is_ordinal_in_its_own_order():
     names = ["low", "medium", "high", "extreme"]
     ordered = pd.Categorical.from_codes(HIDDEN, names, ordered=True)

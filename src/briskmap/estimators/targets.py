@@ -73,9 +73,16 @@ def _numbers(y: Any, n: int, metric: Any) -> Array:
         absent = np.array([missing(x) and str(x) != "-1" for x in values.flat])
         values = np.where(absent.reshape(values.shape), np.nan, values)
     try:
-        return values.astype(np.float64).reshape(n, -1)
+        values = values.astype(np.float64).reshape(n, -1)
     except (TypeError, ValueError) as error:
         raise ValueError(f"target_metric={metric!r} needs numbers as y: {error}") from error
+    gaps = np.isnan(values) & (metric not in ("nan_euclidean", "gower"))
+    if (bad := np.isinf(values).any(axis=1) | (gaps.any(axis=1) & ~gaps.all(axis=1))).any():
+        raise ValueError(
+            f"y has {values[bad.argmax()]} in row {bad.argmax()}. A target must be finite, or NaN "
+            "in every column for none."
+        )
+    return values
 
 
 def _levels(names: list[Any], hierarchy: Sequence[Mapping[Any, Any]] | None) -> Array:

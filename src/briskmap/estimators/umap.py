@@ -256,7 +256,7 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         A row's position depends on that row and the model alone. Threads may call this at once.
         `ensure_all_finite=False` is for a model that was fitted with it.
         """
-        model, X = self._new_rows(X, lazy=True)
+        model, X = self._new_rows(X, lazy=hasattr(self, "embedding_"))
         _check_leniency(model.options.rows, X, ensure_all_finite)
         if is_dask(X):
             from briskmap.model.distributed import transform_lazily

@@ -53,7 +53,7 @@ def fit_on_dask(X: Any, options: Options, labels: Labels | None) -> Model:
         parts = Parts.fit(space, rows, n_parts := count_parts(X.shape[0], most), key)
         projection = principal_projection(lambda i: space.proxy(rows[i]), len(rows), n_scores, key)
         hashes, assigned, scores = blocks.survey(entry, parts, projection, n_scores)
-        claim_checkpoint(hashes, options, labels)
+        claim_checkpoint(options, labels, hashes, space.unit)
         first, kinds = distinct(hashes)
     with stage("neighbors"):
         log.info("Searching %d parts of at most %d rows on Dask.", n_parts, most)

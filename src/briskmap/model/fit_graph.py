@@ -25,14 +25,16 @@ from briskmap.runtime.version import __version__
 from briskmap.values import Graph, Matrix, Neighbors, Rows, keep
 
 
-def claim_checkpoint(hashes: Array, options: Options, *more: Any) -> None:
-    """Tie the checkpoint, if there is one, to these rows, `more` data and these options."""
+def claim_checkpoint(options: Options, labels: Labels | None, *data: Any) -> None:
+    """Tie the checkpoint, if there is one, to these options and labels and to the rows' `data`."""
     if not checkpoint.is_on():
         return
-    groups = options.rows, options.search, options.graph, options.start, options.layout
+    groups: list[Any] = [options.rows, options.search, options.graph, options.start, options.layout]
+    if isinstance(labels, Target):
+        groups, labels = [*groups, replace(labels, values=np.empty(0))], labels.values
     settings = [getattr(group, field.name) for group in groups for field in fields(group)]
-    settings = [each.__qualname__ if callable(each) else each for each in settings]
-    checkpoint.claim(__version__, [np.asarray(hashes), *more], settings)
+    settings = [getattr(each, "__qualname__", each) for each in settings]  # a function, by its name
+    checkpoint.claim(__version__, [labels, *data], settings)
 
 
 def fit_graph(
@@ -51,7 +53,7 @@ def fit_graph(
         space, prepared = stages.rows(X, asked.metric, asked.metric_kwds, not asked.finite, sought)
         rows = distinct_rows(space, prepared, options, merge=lists is None)
         del prepared
-    claim_checkpoint(rows.hashes, options, rows.kinds, lists, labels)
+    claim_checkpoint(options, labels, rows.hashes, rows.kinds, space.unit, lists)
     return model_of_rows(options, reduction, rows, lists, labels)
 
 
@@ -120,7 +122,7 @@ def _model_of_distances(
     with stage("rows"):
         n, unit = D.shape[0], given.unit_of(D)
         hashes = given.check_distances(D, unit, infinite=not options.rows.finite)
-        claim_checkpoint(hashes, options, lists, labels)
+        claim_checkpoint(options, labels, hashes, unit, lists)
         # Given neighbors name every row, and sparse distances do not show which rows are copies.
         first, kinds = distinct(hashes if lists is None and not sp.issparse(D) else np.arange(n))
     with stage("neighbors"):

@@ -28,7 +28,7 @@ def is_dask(X: Any) -> bool:
 
 def needs_sample(X: Any, options: Options) -> bool:
     """Whether the graph is too large, for rows that are not in memory or under a stated budget."""
-    chosen = options.memory is not None
+    chosen = options.memory is not None and not sp.issparse(X)
     most, k = options.budget.graph_rows(), options.search.k
     return chosen and options.rows.metric != "precomputed" and 20 * k < most < X.shape[0]
 
@@ -94,13 +94,10 @@ def raise_for_first_bad_row(X: Any, options: Options) -> None:
 
 
 def _fit_rows(X: Any, chosen: Array, options: Options, labels: Labels | None) -> Model:
-    if sp.issparse(X):
-        some = X[chosen]
-    else:
-        with spilling(options.budget.spill_from):
-            some = aligned((len(chosen), X.shape[1]), X.dtype, zeros=False)
-        for start in range(0, len(chosen), 4096):
-            some[start : start + 4096] = X[chosen[start : start + 4096]]
+    with spilling(options.budget.spill_from):
+        some = aligned((len(chosen), X.shape[1]), X.dtype, zeros=False)
+    for start in range(0, len(chosen), 4096):
+        some[start : start + 4096] = X[chosen[start : start + 4096]]
     model = fit_graph(some, options, None, labels)
     return replace(model, layout=fit_layout(model, some, (), None, labels)[0])
 
