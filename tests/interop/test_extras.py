@@ -45,6 +45,11 @@ def test_diagnostic(umap, model):
         umap.plot.diagnostic(model, "other")
 
 
+def test_the_distribution_of_distances(umap, model):
+    bars = umap.plot.nearest_neighbour_distribution(model, bins=7).patches
+    assert (len(bars), sum(bar.get_height() for bar in bars)) == (7, len(X))
+
+
 def test_connectivity(umap, model):
     lines, points = umap.plot.connectivity(model, show_points=True, labels=LABELS).collections
     assert (len(lines.get_segments()), len(points.get_offsets())) == (model.graph_.nnz // 2, 200)

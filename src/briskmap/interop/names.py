@@ -24,7 +24,10 @@ MODULES = {
     | _from("briskmap.interop.layouts", "find_ab_params simplicial_set_embedding"),
     "umap.aligned_umap": _from("briskmap", "AlignedUMAP"),
     "umap.parametric_umap": _PARAMETRIC,
-    "umap.plot": _from("briskmap.interop.plots", "points connectivity diagnostic interactive show"),
+    "umap.plot": _from(
+        "briskmap.interop.plots",
+        "points connectivity diagnostic interactive show nearest_neighbour_distribution",
+    ),
     "umap.spectral": _from("briskmap.interop.layouts", "spectral_layout tswspectral_layout"),
     "umap.utils": {
         "disconnected_vertices": "briskmap.interop.models",

@@ -138,6 +138,15 @@ def diagnostic(
     return ax
 
 
+def nearest_neighbour_distribution(umap_object: Any, bins: int = 25, ax: Any = None) -> Any:
+    """A histogram of each distinct row's mean distance to its neighbors."""
+    near, ax = umap_object._fitted().neighbors, _axes(ax, 800, 600)
+    means = near.mean_distances(0) * near.unit
+    ax.hist(means[np.isfinite(means)], bins)
+    ax.set(xlabel="Mean distance to the nearest neighbors", ylabel="Rows")
+    return ax
+
+
 def interactive(
     umap_object: Any,
     labels: Any = None,

@@ -22,7 +22,7 @@ _NOBODY = tl.constexpr(1e37)  # the squared length of an empty place
 _BLUR = 2.0**-14  # of a query's squared length, below which float16 cannot rank distances
 _EXACT_STEPS = 128  # a blurred query's neighbors are near, so a ranked list's start is enough
 _PER_SPLIT = 24  # neighbors that one program can hold
-TUNE: dict = {}
+_HELD, _DEPTH, _WARPS, _STAGES = 128, 64, 8, 3  # with which the scan spills no register on sm_90
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,6 @@ def _scan(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
     QUERIES: tl.constexpr,
-    FLAT: tl.constexpr,
 ) -> None:
     """Squared distances as |q|² + |r|² - 2 q·r. `lists` is (cells, splits, steps) tile numbers."""
     first, split = tl.program_id(0).to(tl.int64) * QUERIES, tl.program_id(1)
@@ -165,7 +164,7 @@ def _scan(
     second = tl.full([QUERIES, 128], 4 * _NOBODY, tl.float32)
     if COLUMNS == DEPTH:
         held = tl.load(left)
-    for step in tl.range(steps, flatten=FLAT):
+    for step in range(steps):
         start = tl.load(listed + step).to(tl.int64) * 128
         if COLUMNS == DEPTH:
             dots = tl.dot(held, tl.load(codes + start * COLUMNS + within))
@@ -244,16 +243,16 @@ def shortlist(
     keys = base.norms.new_empty((n, splits * each))
     found = torch.empty_like(keys, dtype=torch.int32)
     held, depth = (
-        block(TUNE.get("q", 128), TILE),
-        (coder.columns if coder.columns <= 128 else TUNE.get("d", 64)),
+        block(_HELD, TILE),
+        (coder.columns if coder.columns <= 128 else _DEPTH),
     )
     launch(
         _scan,
         (n // held, splits),
         *(queries.codes, queries.norms, homes, base.codes, base.norms, base.members),
-        *(lists, keys, found, steps, each, coder.columns, depth, held, TUNE.get("flat", False)),
-        num_warps=TUNE.get("w", 8),
-        num_stages=TUNE.get("s", 3),
+        *(lists, keys, found, steps, each, coder.columns, depth, held),
+        num_warps=_WARPS,
+        num_stages=_STAGES,
     )
     last = keys[:, rank] if splits == 1 else keys.topk(rank + 1, largest=False).values[:, rank]
     blurred, held = (last < queries.norms * _BLUR) & (queries.members >= 0), block(32, TILE)
