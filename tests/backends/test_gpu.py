@@ -232,11 +232,10 @@ def test_gpu_fit_is_repeatable_and_as_true_as_the_cpus(parameters):
     )
 
 
-@real
 @pytest.mark.filterwarnings("ignore:X has only")
 @pytest.mark.parametrize("n", [1, 2, 5, 45])
 def test_gpu_fits_few_rows(n):
-    Y = fitted(X[:n], device="cuda").embedding_
+    Y = fitted(X[:n], device="cuda", n_epochs=EPOCHS).embedding_
     assert np.isfinite(Y).all()
     assert len(np.unique(Y, axis=0)) == n
 

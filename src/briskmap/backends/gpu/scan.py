@@ -237,15 +237,12 @@ def shortlist(
     A tile of queries scans `lists[its home]`. `rank` is that of the last neighbor that matters.
     """
     (n_cells, splits, steps), n, coder = lists.shape, len(queries.members), base.coder
-    each = (
-        min(2 * TILE, size, max(64, 2 * size // splits + 16)) if steps > 2 else min(2 * TILE, size)
-    )
+    each = min(2 * TILE, size)
+    if steps > 2:  # a split then holds about its share of the neighbors
+        each = min(each, max(64, 2 * size // splits + 16))
     keys = base.norms.new_empty((n, splits * each))
     found = torch.empty_like(keys, dtype=torch.int32)
-    held, depth = (
-        block(_HELD, TILE),
-        (coder.columns if coder.columns <= 128 else _DEPTH),
-    )
+    held, depth = block(_HELD, TILE), coder.columns if coder.columns <= 128 else _DEPTH
     launch(
         _scan,
         (n // held, splits),
