@@ -40,10 +40,10 @@ def free_bytes(device: torch.device) -> float:
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
-    """Run a kernel on the device of its first argument."""
+    """Run a kernel on the device of its first argument. Triton warns if fusion is left unsaid."""
     if min(grid):
         with torch.cuda.device(arguments[0].get_device()):
-            kernel[grid](*arguments, **constants)
+            kernel[grid](*arguments, enable_fp_fusion=True, **constants)
 
 
 def block(on_device: int, interpreted: int) -> int:
