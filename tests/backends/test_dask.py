@@ -7,9 +7,10 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
-from support import blobs, embed, fitted, kept, purity
+from support import blobs, embed, fitted, kept, nearest, purity
 
 import briskmap
+from briskmap.backends import budget
 
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -40,6 +41,13 @@ def test_the_result_does_not_depend_on_the_blocks_or_the_collection(model):
     other = fitted(frame, memory=BUDGET)
     np.testing.assert_array_equal(other.embedding_, model.embedding_)
     assert other.feature_names_in_[3] == "c3"
+
+
+def test_many_small_parts_keep_the_neighbors(monkeypatch):
+    monkeypatch.setattr(budget, "_PART_ROWS", 700)
+    rows = blobs(9000, 20, centers=2)[0]
+    graph = fitted(da.from_array(rows, 3000), n_epochs=0).graph_
+    assert graph[np.arange(len(rows))[:, None], nearest(rows, 14)].nnz > 0.85 * 14 * len(rows)
 
 
 def test_few_rows_are_simply_fetched():

@@ -30,6 +30,8 @@ type Search = Callable[[Space, Any, SearchOptions], Neighbors]
 _OVERLAP = 2.2  # the rows of a part, with room for uneven guests, for each of its own
 _NEAR = 12  # cells among which a row looks for its second part
 _CELLS_PER_PART, _SAMPLED_PER_CELL = 32, 48
+LEAST_SAMPLED = 8 * _CELLS_PER_PART
+"""Rows for each part that a sample must have, or the parts come out too uneven."""
 
 
 def count_parts(n: int, most: int) -> int:
@@ -52,7 +54,8 @@ class Parts:
         def some(numbers: Array) -> Any:
             return space.proxy(take_rows(rows, chosen[numbers]))
 
-        cells = partition(some, len(chosen), space.width, _SAMPLED_PER_CELL, key)
+        each = int(np.clip(len(chosen) // (_CELLS_PER_PART * n_parts), 8, _SAMPLED_PER_CELL))
+        cells = partition(some, len(chosen), space.width, each, key)
         centers, sizes = cells.panels.centers, np.bincount(cells.homes)
         part_of, waiting = np.zeros(len(centers), np.int32), [(np.arange(len(centers)), 0, n_parts)]
         while waiting:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from briskmap.backends.cluster import Blocks, Entry, check_device, device_here, in_rows, shared
-from briskmap.backends.partitions import Parts, count_parts
+from briskmap.backends.partitions import LEAST_SAMPLED, Parts, count_parts
 from briskmap.graph.build import with_copies
 from briskmap.initialize.starts import principal_projection
 from briskmap.metrics.identity import distinct
@@ -39,7 +39,9 @@ def fit_on_dask(X: Any, options: Options, labels: Labels | None) -> Model:
     options, blocks = replace(options, device=device_here(device)), Blocks(X)
     most, n_scores = options.budget.part_rows(X.shape[1]), max(8, options.start.n_components)
     with stage("rows"):
-        chosen = sample(derive(key, "kept"), X.shape[0], kept_rows(X, options))
+        n_parts = count_parts(X.shape[0], most)
+        size = max(kept_rows(X, options), min(LEAST_SAMPLED * n_parts, X.shape[0] // 4))
+        chosen = sample(derive(key, "kept"), X.shape[0], size)
         some, reduction = np.asarray(X[chosen]), None
         try:
             if asked.pca is not None and asked.pca < X.shape[1]:
@@ -50,7 +52,7 @@ def fit_on_dask(X: Any, options: Options, labels: Labels | None) -> Model:
             raise_for_first_bad_row(X, options)
             raise
         rows = prepared.rows
-        parts = Parts.fit(space, rows, n_parts := count_parts(X.shape[0], most), key)
+        parts = Parts.fit(space, rows, n_parts, key)
         projection = principal_projection(lambda i: space.proxy(rows[i]), len(rows), n_scores, key)
         hashes, assigned, scores = blocks.survey(entry, parts, projection, n_scores)
         claim_checkpoint(options, labels, hashes, space.unit)
