@@ -189,10 +189,10 @@ def test_continued_training_takes_a_new_class_while_landmarks_hold(halves, devic
     assert drift[0] < min(0.15 * first.embedding_.std(), drift[1])
     assert held.embedding_.shape == (len(later), 2)
     before, after = (
-        cdist(Y[later_labels == 4], Y[later_labels != 4]).min(axis=1).mean()
+        np.mean(later_labels[cdist(Y[later_labels == 4], Y).argsort(axis=1)[:, 1:11]] == 4)
         for Y in (first.transform(later), held.embedding_)
     )
-    assert after > 2 * before
+    assert after > max(0.8, before + 0.15)
 
 
 def test_fit_starts_anew_unless_landmarks_are_held():
