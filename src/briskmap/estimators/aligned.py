@@ -38,9 +38,9 @@ _CONSTRAINTS = {
 class AlignedUMAP(_Shared, BaseEstimator):
     """Embeddings of a sequence of data sets, in which related rows stay in the same places.
 
-    It takes UMAP's parameters, but for those of densMAP, `output_metric`, `transform_mode` and
-    `precomputed_knn`. Each but `n_components`, `n_jobs` and `verbose` may be a list with a value
-    for each slice.
+    It takes UMAP's parameters, but for those of densMAP, `output_metric`, `transform_mode`,
+    `precomputed_knn`, `umato`, `memory` and `checkpoint`. Each but `n_components`, `n_jobs`,
+    `verbose` and `tqdm_kwds` may be a list with a value for each slice.
 
     Parameters
     ----------

@@ -89,6 +89,14 @@ def check_rows(
     return X
 
 
+def check_points(X: Any, width: int, finite: bool = True) -> Array:
+    """X as points of an embedding of `width` columns."""
+    points = check_array(X, ensure_all_finite=finite)
+    if points.shape[1] != width:
+        raise ValueError(f"X has shape {points.shape}, but the embedding has {width} columns.")
+    return points
+
+
 def check_labels(y: Any, n: int) -> Array | None:
     """A number for each row's class and -1 for none, or None if no row has a label."""
     if y is None:

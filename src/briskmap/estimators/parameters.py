@@ -30,7 +30,7 @@ OF_THE_LAYOUT = (
 """What the combination of two models takes from the left one."""
 
 
-def _seed(random_state: Any) -> int:
+def seed_of(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     if not isinstance(random_state, np.random.Generator):
@@ -118,7 +118,7 @@ def options_of(
 ) -> Options:
     """The options for fitting data of this shape with the estimator `given`."""
     check_together(given)
-    n, seed = shape[0], _seed(given.random_state)
+    n, seed = shape[0], seed_of(given.random_state)
     if given.checkpoint is not None and given.random_state is None:
         seed = 0  # or no second run could have the same settings
     if given.metric == "precomputed":

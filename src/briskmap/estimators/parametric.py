@@ -3,22 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, prod
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array, check_scalar
-from sklearn.utils._param_validation import Interval
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from briskmap.estimators import constraints, parameters, storage
+from briskmap.estimators import landmarks, storage, training
 from briskmap.estimators.family import SHARED, shared_settings, tree_of
-from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
+from briskmap.estimators.inputs import check_points, check_rows, output_dtype
+from briskmap.estimators.parameters import seed_of
+from briskmap.estimators.training import ROLES
 from briskmap.estimators.umap import UMAP
 from briskmap.metrics.block import as_block
 from briskmap.metrics.checks import refuse
@@ -28,33 +27,10 @@ from briskmap.parametric import network
 from briskmap.parametric.network import Network, from_extra
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.progress import showing
-from briskmap.runtime.random import derive, sample
 from briskmap.runtime.threads import using
 from briskmap.values import Matrix
 
 _Shared: Any = shared_settings()
-_WEIGHT = [Interval(Real, 0, 1e6, closed="both")]
-_LOSSES = ("parametric_reconstruction_loss_fcn", "landmark_loss_fn")
-_ROLES = ("encoder", "decoder")
-_CONSTRAINTS = {
-    **{name: constraints.CONSTRAINTS[name] for name in SHARED},
-    **dict.fromkeys((*_ROLES, "keras_fit_kwargs", "reconstruction_validation"), "no_validation"),
-    **{name: [callable, None] for name in _LOSSES},
-    "n_epochs": [Interval(Integral, 0, None, closed="left"), None],
-    "device": "no_validation",
-    "batch_size": [Interval(Integral, 4, 1 << 20, closed="both"), None],
-    "dims": [tuple, list, None],
-    "parametric_reconstruction": ["boolean"],
-    "parametric_reconstruction_loss_weight": _WEIGHT,
-    "autoencoder_loss": ["boolean"],
-    "global_correlation_loss_weight": _WEIGHT,
-    "landmark_loss_weight": _WEIGHT,
-    "n_training_epochs": [Interval(Real, 0, None, closed="neither")],
-}
-_OF_THE_DECODER = (
-    *("decoder", "autoencoder_loss"),
-    *("parametric_reconstruction_loss_fcn", "reconstruction_validation"),
-)
 
 
 @dataclass(repr=False, eq=False)
@@ -62,7 +38,8 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     """UMAP as a neural network from rows to positions. Training needs the extra `parametric`.
 
     It takes UMAP's parameters as keywords, but for those of densMAP, `output_metric`,
-    `transform_mode` and `precomputed_knn`. `device` is any of PyTorch's, or "auto".
+    `transform_mode`, `precomputed_knn`, `umato`, `memory` and `checkpoint`. `device` is any of
+    PyTorch's, or "auto".
 
     Parameters
     ----------
@@ -120,7 +97,7 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     keras_fit_kwargs: dict[str, Any] | None = None
     n_training_epochs: float = 1
 
-    _parameter_constraints = _CONSTRAINTS
+    _parameter_constraints = training.CONSTRAINTS
     _landmarks = None  # from add_landmarks: rows, positions and the weight of their loss
 
     def fit(
@@ -159,67 +136,14 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         """Fit, and return `embedding_`."""
         return self.fit(X, y, precomputed_distances, landmark_positions).embedding_
 
-    def _check_parameters(self) -> None:
-        if self.keras_fit_kwargs:
-            raise ValueError(
-                "keras_fit_kwargs is for Keras, and this trains on PyTorch. Use batch_size, "
-                "n_training_epochs, learning_rate and verbose, and read loss_history_."
-            )
-        for name in (*_ROLES, *_LOSSES, "metric", "target_metric"):
-            value = getattr(self, name)
-            homes = [
-                getattr(each, "__module__", None) or "" for each in (value, *type(value).__mro__)
-            ]
-            if {home.partition(".")[0] for home in homes} & {"keras", "tensorflow", "tf_keras"}:
-                wanted = "torch.nn.Module" if name in _ROLES else "function of two torch tensors"
-                raise TypeError(
-                    f"{name} is from Keras, and this trains on PyTorch. Give a {wanted}."
-                )
-            if isinstance(value, str) and value == storage.FUNCTION:
-                raise ValueError(
-                    f"A file holds no code, so call set_params({name}=function) first."
-                )
-        self._validate_params()
-        for name in _OF_THE_DECODER if not self.parametric_reconstruction else ():
-            if getattr(self, name) is not None and getattr(self, name) is not False:
-                raise ValueError(f"{name} needs parametric_reconstruction=True.")
-        if self.dims is not None and not all(isinstance(n, Integral) and n > 0 for n in self.dims):
-            raise ValueError(f"dims must be whole numbers from 1 up, not {self.dims}.")
-
-    def _options(self, X: Matrix, shape: tuple[int, ...], seed: int) -> Any:
-        dims = tuple(map(int, self.dims or shape))
-        if prod(dims) != X.shape[1]:
-            raise ValueError(f"dims={dims} does not fit the {X.shape[1]} values in a row of X.")
-        if self.parametric_reconstruction and sp.issparse(X) and X.shape[1] > network.WIDEST:
-            raise ValueError(
-                f"A decoder gives dense rows, so sparse X may have {network.WIDEST:,} columns, "
-                f"not {X.shape[1]:,}."
-            )
-        build = from_extra(".build")
-        options = build.TrainOptions(
-            dims,
-            self.encoder,
-            self.decoder,
-            bool(self.parametric_reconstruction),
-            bool(self.autoencoder_loss),
-            self.parametric_reconstruction_loss_fcn,
-            float(self.parametric_reconstruction_loss_weight),
-            float(self.global_correlation_loss_weight),
-            self.landmark_loss_fn,
-            float(self._landmarks[2] if self._landmarks else self.landmark_loss_weight),
-            int(self.batch_size or 256),
-            float(self.n_training_epochs),
-            self.device,
-        )
-        return build.with_copies(options, int(self.n_components), derive(seed, "modules"))
-
     def _train(self, X: Any, y: Any, distances: Any, positions: Any, continued: bool) -> Self:
-        self._check_parameters()
+        training.check(self)
         columns = self if continued else ParametricUMAP()  # a failed fit must change nothing
         shape = self._networks[0].shape if continued else None
         shape = X.shape[1:] if getattr(X, "ndim", 0) > 2 else shape
-        X, seed = _rows(columns, X, reset=not continued), parameters._seed(self.random_state)
-        n, options = X.shape[0], self._options(X, shape or X.shape[1:], seed)
+        X, seed = _rows(columns, X, reset=not continued), seed_of(self.random_state)
+        weight = self._landmarks[2] if self._landmarks else self.landmark_loss_weight
+        n, options = X.shape[0], training.options_of(self, X, shape or X.shape[1:], weight, seed)
         if (self.metric == "precomputed") != (distances is not None):
             raise ValueError("precomputed_distances and metric='precomputed' need each other.")
         if distances is not None and np.shape(distances) != (n, n):
@@ -227,7 +151,7 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         networks, validation = self._continuing() if continued else None, None
         if self.reconstruction_validation is not None:
             validation = _rows(columns, self.reconstruction_validation, reset=False)
-        rows, pins = X, _pins(positions, n, self.n_components)
+        rows, pins = X, landmarks.pins_of(positions, n, self.n_components)
         if self._landmarks is not None:
             if distances is not None:
                 raise ValueError(
@@ -235,8 +159,8 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
                     "and give landmark_positions."
                 )
             held, places, _ = self._landmarks
-            rows, pins = _stacked(X, held), np.concatenate([pins, places])
-            y = None if y is None else _with_unlabeled(y, n, len(places))
+            rows, pins = landmarks.stacked(X, held), np.concatenate([pins, places])
+            y = None if y is None else landmarks.with_unlabeled(y, n, len(places))
 
         settings = {name: getattr(self, name) for name in SHARED}
         settings |= {"device": "cpu", "random_state": seed % (1 << 32)}
@@ -277,7 +201,7 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
     def _network(self, role: str) -> Network:
         check_is_fitted(self)
-        if (found := self._networks[_ROLES.index(role)]) is None:
+        if (found := self._networks[ROLES.index(role)]) is None:
             raise NotFittedError("There is no decoder. Fit with parametric_reconstruction=True.")
         return found
 
@@ -290,9 +214,7 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
     def inverse_transform(self, X: Any) -> Array:
         """The decoder's result for points of the embedding, as flat rows."""
-        decoder, points = self._network("decoder"), check_array(X)
-        if points.shape[1] != (width := self._n_features_out):
-            raise ValueError(f"X has shape {points.shape}, but the embedding has {width} columns.")
+        decoder, points = self._network("decoder"), check_points(X, self._n_features_out)
         return decoder(points, self.device).astype(self.embedding_.dtype)
 
     @property
@@ -324,18 +246,7 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
                 "reset_optimizer=False is for Keras. Each training here has a new optimizer; "
                 "lower learning_rate for gentler steps."
             )
-        if sample_mode not in ("uniform", "predetermined", "predefined"):
-            raise ValueError(f"sample_mode is 'uniform' or 'predetermined', not {sample_mode!r}.")
-        if idx is None and sample_mode == "uniform":
-            check_scalar(
-                sample_pct, "sample_pct", Real, min_val=0, max_val=1, include_boundaries="right"
-            )
-            key = derive(parameters._seed(self.random_state), "landmarks")
-            idx = sample(key, X.shape[0], ceil(sample_pct * X.shape[0]))
-        numbers = np.asarray(idx)
-        usable = numbers.ndim == 1 and numbers.size and numbers.dtype.kind in "iu"
-        if not usable or not 0 <= numbers.min() <= numbers.max() < X.shape[0]:
-            raise ValueError(f"idx must list one or more of the rows 0 to {X.shape[0] - 1}.")
+        numbers = landmarks.chosen(X.shape[0], sample_pct, sample_mode, idx, self.random_state)
         self._landmarks = X[numbers], encoder(X[numbers], self.device), float(landmark_loss_weight)
         return self
 
@@ -351,14 +262,12 @@ class ParametricUMAP(_Shared, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file for `briskmap.load`. It holds no rows but those of `add_landmarks`."""
         check_is_fitted(self)
-        left_out = dict.fromkeys((*_ROLES, "reconstruction_validation"))
+        left_out = dict.fromkeys((*ROLES, "reconstruction_validation"))
         tree = tree_of("ParametricUMAP", self.get_params(deep=False) | left_out)
-        for role, found in zip(_ROLES, self._networks, strict=True):
+        for role, found in zip(ROLES, self._networks, strict=True):
             tree[role] = found and network.describe(found)
-        tree["landmarks"] = self._landmarks and _landmarks_tree(*self._landmarks)
-        names = getattr(self, "feature_names_in_", None)
-        tree["n_features"] = self.n_features_in_
-        tree["feature_names"] = None if names is None else list(names)
+        tree["landmarks"] = self._landmarks and landmarks.describe(*self._landmarks)
+        tree |= storage.columns_of(self)
         archive.write(path, tree | {"embedding": self.embedding_, "history": self.loss_history_})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -397,33 +306,6 @@ def _rows(estimator: ParametricUMAP, X: Any, reset: bool) -> Matrix:
     return X
 
 
-def _pins(positions: Any, n: int, n_components: int) -> Array:
-    try:
-        pins = check_pins(positions, n, n_components)
-    except ValueError as error:
-        raise ValueError(f"landmark_positions is like UMAP's pinned: {error}") from None
-    return np.full((n, n_components), np.nan) if pins is None else pins
-
-
-def _stacked(X: Any, more: Any) -> Matrix:
-    if sp.issparse(X):
-        return sp.vstack([X, sp.csr_array(more)], format="csr")
-    return np.concatenate([X, more.toarray() if sp.issparse(more) else more])
-
-
-def _with_unlabeled(y: Any, n: int, count: int) -> Array:
-    targets = np.array(y, object)
-    if targets.shape[:1] != (n,):
-        raise ValueError(f"y must have one target for each of {n} rows, not shape {targets.shape}.")
-    return np.concatenate([targets, np.full((count, *targets.shape[1:]), None)])
-
-
-def _landmarks_tree(rows: Any, positions: Array, weight: float) -> Tree:
-    if sp.issparse(rows):
-        rows = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
-    return {"rows": rows, "positions": positions, "weight": weight}
-
-
 def from_tree(tree: Tree, encoder: Any = None, decoder: Any = None, **functions: Any) -> Any:
     """A saved model of the user's own modules needs modules like them, and fills in copies."""
     modules, saved = {"encoder": encoder, "decoder": decoder}, tree["parameters"]
@@ -445,10 +327,6 @@ def from_tree(tree: Tree, encoder: Any = None, decoder: Any = None, **functions:
             raise storage.ArgumentError(f"{role} is not like the saved one. {error}") from error
     estimator = ParametricUMAP(**saved | modules | functions)
     if held := tree["landmarks"]:
-        rows, shape = held["rows"], (len(held["positions"]), tree["n_features"])
-        if isinstance(rows, dict):
-            rows = sp.csr_array((rows["data"], rows["indices"], rows["indptr"]), shape)
-            rows.check_format(full_check=True)
-        estimator._landmarks = rows, held["positions"], held["weight"]
+        estimator._landmarks = landmarks.rebuild(held, tree["n_features"])
     embedding, names = np.array(tree["embedding"]), tree["feature_names"]
     return estimator._adopt(networks, tree["n_features"], names, embedding, tree["history"])

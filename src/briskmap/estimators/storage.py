@@ -31,6 +31,13 @@ def fitted_tree(model: Model, compact: bool = False) -> Tree:
     return {"format": FORMAT, "version": VERSION, "model": state.describe(model, compact)}
 
 
+def columns_of(estimator: Any) -> Tree:
+    """The input's columns, as a saved tree has them."""
+    names = getattr(estimator, "feature_names_in_", None)
+    names = None if names is None else list(names)
+    return {"n_features": estimator.n_features_in_, "feature_names": names}
+
+
 def _check_version(tree: Tree, source: object) -> None:
     if tree["version"] > VERSION:
         raise ValueError(

@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from briskmap.backends.budget import machine_memory
 from briskmap.estimators import constraints, parameters, storage
 from briskmap.estimators.frames import categories_of
-from briskmap.estimators.inputs import check_pins, check_rows, output_dtype
+from briskmap.estimators.inputs import check_pins, check_points, check_rows, output_dtype
 from briskmap.estimators.settings import Settings
 from briskmap.estimators.sources import is_stored
 from briskmap.model import archive, serve
@@ -283,9 +283,8 @@ class UMAP(Settings, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def inverse_transform(self, X: Any) -> Array:
         """For points of the embedding, rows like the training rows that lie there."""
-        model, points = self._fitted(), check_array(X, ensure_all_finite=False)
-        if points.shape[1] != (width := model.fitted_layout.shape[1]):
-            raise ValueError(f"X has shape {points.shape}, but the embedding has {width} columns.")
+        model = self._fitted()
+        points = check_points(X, model.fitted_layout.shape[1], finite=False)
         with using(self.n_jobs):
             return serve.inverse(model, points).astype(model.fitted_layout.dtype, copy=False)
 
@@ -359,12 +358,9 @@ def _check_leniency(asked: RowOptions, X: Any, ensure_all_finite: bool | str) ->
 
 def to_tree(estimator: UMAP, compact: bool = False) -> Tree:
     """What `save` writes."""
-    names = getattr(estimator, "feature_names_in_", None)
-    return storage.describe(estimator.get_params(), estimator._fitted(), compact) | {
-        "n_features": estimator.n_features_in_,
-        "feature_names": None if names is None else list(names),
-        "snapshots": getattr(estimator, "embedding_list_", None),
-    }
+    tree = storage.describe(estimator.get_params(), estimator._fitted(), compact)
+    snapshots = getattr(estimator, "embedding_list_", None)
+    return tree | storage.columns_of(estimator) | {"snapshots": snapshots}
 
 
 def from_tree(tree: Tree, metric: Any = None, output_metric: Any = None) -> UMAP:
