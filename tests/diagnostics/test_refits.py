@@ -75,6 +75,12 @@ def test_the_loss_falls_to_that_of_the_fitted_map():
     assert losses[-1] < losses[10] < losses.max()
 
 
+def test_the_loss_follows_the_same_epochs_under_either_name_of_the_default_start(monkeypatch):
+    monkeypatch.setattr("briskmap.diagnostics.loss.COARSEN_ABOVE", 100)
+    for init in "auto", "recursive":
+        assert loss_by_epoch(X, UMAP(init=init, random_state=0), n_points=2)[0][-1] == 150
+
+
 def test_markers_are_the_columns_that_differ():
     rows, chosen = np.random.default_rng(0).normal(size=(500, 6)), np.arange(500) < 100
     rows[chosen, 2] -= 3

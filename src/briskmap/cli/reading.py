@@ -106,20 +106,34 @@ def _table(path: Path, how: Reading) -> Table:
     return replace(table, notes=notes + table.notes)
 
 
+def _chosen(
+    names: list[str],
+    usual: Sequence[int],
+    how: Reading,
+    color: str | None,
+    wanted: Sequence[str] | None,
+) -> list[int]:
+    """The places of the features: by --columns, else a model's, else the usual but the color."""
+    aside = {*split.matching(how.annotate or (), names)}
+    if how.columns:
+        places = split.matching(how.columns, names)
+    elif wanted is not None:
+        places = split.named(wanted, names)
+    else:
+        places = [*usual]
+        with suppress(ValueError):  # the color may be among the --annotations
+            aside |= {*split.named([color] if color else [], names)}
+    return [at for at in places if at not in aside]
+
+
 def _from_table(
     table: Table, how: Reading, color: str | None, metric: str, wanted: Sequence[str] | None
 ) -> Data:
     keys, names = [*table.names], [*table.names.values()]
-    aside = {keys[at] for at in split.matching(how.annotate or (), names)}
-    if how.columns:
-        used = [keys[at] for at in split.matching(how.columns, names)]
-    elif wanted is not None and table.named:
-        used = [keys[at] for at in split.named(wanted, names)]
-    else:
-        used = table.numeric
-        with suppress(ValueError):  # the color may be among the --annotations
-            aside |= {keys[at] for at in split.named([color] if color else [], names)}
-    if not (used := [key for key in used if key not in aside]):
+    numeric = set(table.numeric)
+    usual = [at for at, key in enumerate(keys) if key in numeric]
+    places = _chosen(names, usual, how, color, wanted if table.named else None)
+    if not (used := [keys[at] for at in places]):
         raise ValueError(
             f"The table has no columns of numbers to embed. It has: {split.listing(names)}. "
             "If it was split wrongly, pass --separator."
@@ -142,22 +156,12 @@ def _from_folder(path: Path, how: Reading, color: str | None, wanted: Sequence[s
     with scanning(path) as table:
         schema = table.collect_schema()
         names = schema.names()
-        aside = {*split.matching(how.annotate or (), names)}
-        if how.columns or wanted is not None:
-            places = (
-                split.matching(how.columns, names)
-                if how.columns
-                else split.named(wanted or (), names)
-            )
-        else:
-            with suppress(ValueError):  # the color may be among the --annotations
-                aside |= {*split.named([color] if color else [], names)}
-            places = [at for at, kind in enumerate(schema.dtypes()) if kind.is_nested()] or [
-                at
-                for at, kind in enumerate(schema.dtypes())
-                if kind.is_numeric() and not names[at].startswith(INDEX)
-            ]
-        if not (used := [names[at] for at in places if at not in aside]):
+        usual = [at for at, kind in enumerate(schema.dtypes()) if kind.is_nested()] or [
+            at
+            for at, kind in enumerate(schema.dtypes())
+            if kind.is_numeric() and not names[at].startswith(INDEX)
+        ]
+        if not (used := [names[at] for at in _chosen(names, usual, how, color, wanted)]):
             raise ValueError(f"{path} has no columns of numbers. It has: {split.listing(names)}.")
         X, features = rows_of_table(table.select(pl.selectors.by_name(used)))
         carried = [name for name in names if name not in used and not schema[name].is_nested()]
