@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 from sklearn.datasets import load_digits
-from sklearn.decomposition import PCA
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
 FOLDER = user_cache_path("briskmap-benchmarks")
 FASHION_CLASSES = np.array(
@@ -121,6 +121,41 @@ def _tokens():
         return weights.get_tensor("wte.weight"), None
 
 
+def _patches():
+    """A million squares of 6 × 6 color pixels, cut from photographs. The label is the photograph."""
+    from PIL import Image
+
+    squares = []
+    for path in sorted((_debian("mate-backgrounds") / "backgrounds/mate/nature").glob("*.jpg")):
+        pixels = np.asarray(Image.open(path).convert("RGB"))
+        windows = np.lib.stride_tricks.sliding_window_view(pixels, (6, 6, 3))
+        squares.append(windows[::5, ::5].reshape(-1, 108))
+    X, labels = _shuffled(np.concatenate(squares), [len(each) for each in squares])
+    return X.astype(np.float32), labels
+
+
+def _shuffled(rows, sizes):
+    """A million of these rows in random order, and the number of the part that each came from."""
+    chosen = np.random.default_rng(0).permutation(len(rows))[:1_000_000]
+    return rows[chosen], np.repeat(np.arange(len(sizes)), sizes)[chosen]
+
+
+def _words():
+    """A million words as sparse counts of three letters in a row. The label is the language."""
+    names = "ngerman", "french", "spanish", "italian", "dutch", "portuguese"
+    lists = [(_debian(f"w{name}") / "dict" / name).read_text().split() for name in names]
+    words, labels = _shuffled(np.concatenate(lists, dtype=object), [len(each) for each in lists])
+    counter = CountVectorizer(analyzer="char_wb", ngram_range=(3, 3), min_df=5, dtype=np.float32)
+    return counter.fit_transform(words), labels
+
+
+def _topics():
+    """The same words in 128 dense columns, by latent semantic analysis."""
+    X, labels = load("words")
+    X = TfidfTransformer().fit_transform(X)
+    return TruncatedSVD(128, random_state=0).fit(X[:100_000]).transform(X), labels
+
+
 BUILDERS = {
     "digits": _digits,
     "fashion": _fashion,
@@ -129,4 +164,7 @@ BUILDERS = {
     "glosses": _glosses,
     "glosses_tfidf": _glosses_tfidf,
     "tokens": _tokens,
+    "patches": _patches,
+    "words": _words,
+    "topics": _topics,
 }

@@ -24,14 +24,7 @@ def _fit_aligned(library, size, repeats):
     """A warm-up fit on slices half as large, then `repeats` timed ones."""
     X, seconds, layouts = datasets.load("fashion")[0][: 3 * size].copy(), [], []
     for seed, rows in enumerate([size // 2] + [size] * repeats):
-        if library == OURS:
-            import briskmap
-
-            model = briskmap.AlignedUMAP(random_state=seed)
-        else:
-            import umap
-
-            model = umap.AlignedUMAP(compatibility_layout=False)
+        model = jobs.new_estimator(library, seed, {}, "AlignedUMAP")
         relations = [{rows // 2 + i: i for i in range(rows // 2)}] * (N_SLICES - 1)
         started = time.perf_counter()
         model.fit(_slices(X, rows), relations=relations)

@@ -37,14 +37,11 @@ def run(job, *arguments, **variables):
         return pickle.loads(path.read_bytes())
 
 
-def new_estimator(library, seed, parameters):
+def new_estimator(library, seed, parameters, name="UMAP"):
     if library == OURS:
-        import briskmap
-
-        return briskmap.UMAP(random_state=seed, **parameters)
-    import umap
-
-    return umap.UMAP(compatibility_layout=library == OLD_PEER, **parameters)
+        return getattr(importlib.import_module("briskmap"), name)(random_state=seed, **parameters)
+    estimator = getattr(importlib.import_module("umap"), name)
+    return estimator(compatibility_layout=library == OLD_PEER, **parameters)
 
 
 def timed(function, *arguments):

@@ -59,7 +59,8 @@ def purity(Y, labels):
 
 def python(script, **variables):
     """Start a script in a new process. `output` waits for it."""
-    environment = os.environ | {"PYTHONPATH": os.path.dirname(__file__)} | variables
+    folders = filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)} | variables
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen([sys.executable, "-c", script], env=environment, **pipes)
 
