@@ -4,6 +4,7 @@ python3 run.py demo | embed ...   the briskmap command
 python3 run.py test [...]         pytest
 python3 run.py lint               ruff, mypy and import-linter
 python3 run.py bench [...]        the benchmarks, beside umap-learn
+python3 run.py wide [...]         every feature at four sizes, beside umap-learn
 """
 
 import hashlib
@@ -42,7 +43,7 @@ def install(group):
 
 
 def main(job="--help", *arguments):
-    programs = install(job if job in ("test", "lint", "bench") else None)
+    programs = install({"test": job, "lint": job, "bench": job, "wide": "bench"}.get(job))
     if job == "test":
         call(programs / "pytest", "-q", "-n", "2", *arguments, cwd=ROOT)
     elif job == "lint":
@@ -51,6 +52,8 @@ def main(job="--help", *arguments):
             call(programs / program, *flags, cwd=ROOT)
     elif job == "bench":
         call(programs / "python", ROOT / "benchmarks/main.py", *arguments)
+    elif job == "wide":
+        call(programs / "python", ROOT / "benchmarks/wide.py", *arguments)
     else:
         call(programs / "briskmap", job, *arguments)
 

@@ -68,7 +68,11 @@ def _fitted(library, X):
 
 
 def transform(library, X, labels, count=None):
-    return partial(_fitted(library, X).transform, X[len(X) * 9 // 10 :][:count])
+    """The last tenth, or its `count` most varied rows, which are no copies of training rows."""
+    new = X[len(X) * 9 // 10 :]
+    return partial(
+        _fitted(library, X).transform, new[np.sort(np.argsort(-new.std(axis=1))[:count])]
+    )
 
 
 def inverse(library, X, labels):

@@ -104,14 +104,6 @@ def timed_fits(library, X, parameters, repeats, recall_rows):
     return {**result, "stages": dict(stages), "megabytes": megabytes("VmHWM")}
 
 
-def tsne(data, parameters):
-    """One fit of openTSNE at its defaults, but for the metric and the use of every core."""
-    from openTSNE import TSNE
-
-    seconds, layout = timed(TSNE(n_jobs=-1, **parameters).fit, datasets.load(data)[0])
-    return {"seconds": [seconds], "layouts": [np.array(layout)], "neighbors": [None]}
-
-
 def serve(library, repeats):
     """Fit 60,000 rows of fashion, then place the other 10,000 and store the model."""
     from sklearn.neighbors import KNeighborsClassifier

@@ -13,6 +13,7 @@ import family
 import jobs
 import large
 import numpy as np
+import paper
 import pictures
 import variants
 from fidelity import TOLERANCES, Truth, scores
@@ -112,9 +113,9 @@ def detail(repeats):
             )
             for value in (0, 0.2, 0.5, 1)
         }
-        for layout, result in (
-            results | {"openTSNE": jobs.run(jobs.tsne, data, parameters)}
-        ).items():
+        seconds, tsne = paper.whole(paper.TSNE, data)
+        results[paper.TSNE] = {"seconds": [seconds], "layouts": [tsne], "neighbors": [None]}
+        for layout, result in results.items():
             measures = list(scores(truth, result).values())[:4]
             line(name, layout, np.median(result["seconds"]), *(f"{m:.3f}" for m in measures))
 
@@ -152,7 +153,7 @@ OTHERS = {
     for job in (
         *(cpus, detail, startup, serving, variants.supervised, variants.densmap),
         *(family.aligned, family.parametric, clients.scanpy, pictures.report, pictures.command),
-        *(large.cluster, large.disk, large.growth),
+        *(large.cluster, large.disk, large.growth, paper.classifier, paper.stability),
     )
 }
 

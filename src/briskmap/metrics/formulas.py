@@ -22,6 +22,7 @@ from briskmap.runtime.vector import (
     maximum,
     minimum,
     popcount,
+    sqrt,
     total,
     where,
 )
@@ -130,28 +131,38 @@ def _poincare(x: Array, y: Array, count: int, n: int, p: float) -> float:
 
 
 @inline
-def _log_beta(x: float, y: float) -> float:
-    """log B(x, y) by Stirling's series, taken at x + 2 and y + 2 where it is accurate."""
-    shift = (x + y) * (x + y + 1) * (x + y + 2) * (x + y + 3) / (x * (x + 1) * y * (y + 1))
-    a, b, c = x + 2, y + 2, x + y + 4
-    leading = (a - 0.5) * np.log(a / c) + (b - 0.5) * np.log(b / c)
-    return leading + np.log(shift * np.sqrt(2 * np.pi / c)) + (1 / a + 1 / b - 1 / c) / 12
+def _even_beta(x: Vector, y: Vector) -> Vector:
+    """With `_lopsided`, this sums to log2 B(x, y) + x + y, which is small enough for float32.
+
+    Both come from Stirling's series, taken at x + 2 and y + 2 where it is accurate.
+    """
+    s = x + y
+    a, b, c = x + 2.0, y + 2.0, s + 4.0
+    shift = s * (s + 1.0) / (x * (x + 1.0)) * ((s + 2.0) * (s + 3.0) / (y * (y + 1.0)))
+    return log2(shift * sqrt((np.pi / 32) / c)) + (c / (a * b) - 1.0 / c) * (1 / 12 / _LN2)
+
+
+@inline
+def _lopsided(x: Vector, y: Vector) -> Vector:
+    mean = (x + y) * 0.5 + 2.0
+    return (x + 1.5) * log2((x + 2.0) / mean) + (y + 1.5) * log2((y + 2.0) / mean)
 
 
 @inline
 def _ll_dirichlet(x: Array, y: Array, count: int, n: int, p: float) -> float:
     """How much less likely each row of counts is under the other's Dirichlet than under its own."""
-    sum_x = sum_y = cross = own_x = own_y = 0.0
-    for at in range(count):
-        a, b = np.float64(x[at]), np.float64(y[at])
+    sum_x = sum_y = loss_x = loss_y = full(0.0)
+    for at in range(0, count, LANES):
+        a, b = load(x, at), load(y, at)
         sum_x, sum_y = sum_x + a, sum_y + b
-        cross += _log_beta(a, b) if a * b > 0.9 else 0.0
-        own_x += _log_beta(a, a) if a > 0.9 else 0.0
-        own_y += _log_beta(b, b) if b > 0.9 else 0.0
-    cross -= _log_beta(sum_x, sum_y)
-    loss = (cross - own_x + _log_beta(sum_x, sum_x)) / sum_x
-    loss += (cross - own_y + _log_beta(sum_y, sum_y)) / sum_y
-    return 0.0 if loss < 0 else np.sqrt(loss)
+        cross = where(a * b > 0.9, _even_beta(a, b) + _lopsided(a, b), a + b)
+        loss_x += cross - where(a > 0.9, _even_beta(a, a), a + a)
+        loss_y += cross - where(b > 0.9, _even_beta(b, b), b + b)
+    a, b = full(total(sum_x)), full(total(sum_y))
+    cross = _even_beta(a, b) + _lopsided(a, b)
+    loss = (_even_beta(a, a) - cross + total(loss_x)) / a
+    loss += (_even_beta(b, b) - cross + total(loss_y)) / b
+    return largest(where(a * b > 0.0, sqrt(maximum(loss * _LN2, 0.0)), np.nan))
 
 
 def _canberra(x: Vector, y: Vector) -> Vector:

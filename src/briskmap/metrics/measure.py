@@ -141,7 +141,12 @@ def from_function(function: Compiled, arguments: dict[str, Any]) -> Formula:
 
         return Formula("", interpreted, ordered=True)
     values = tuple(arguments.values())
+    frozen = all(isinstance(value, int | float | str) for value in values)
+    return (_from_jitted if frozen else _from_jitted.__wrapped__)(function, *values)
 
+
+@lru_cache(maxsize=8, typed=True)
+def _from_jitted(function: Compiled, *values: Any) -> Formula:
     def compiled(x: Array, y: Array, count: int, n: int, p: float) -> float:
         return _distance_part(function(x[:n], y[:n], *values))
 
