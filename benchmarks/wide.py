@@ -51,7 +51,7 @@ def measure(library, name, n, patience):
     while len(seconds) < 5 and sum(seconds) < _REPEATED_FOR:
         call = feature.job(library, X, labels, **feature.parameters)
         started = time.perf_counter()
-        signal.setitimer(signal.ITIMER_REAL, patience)
+        signal.setitimer(signal.ITIMER_REAL, patience, 1)  # again, if LLVM swallows it
         try:
             result = call()
         except (_Overtime, SystemError):  # as which Numba may pass the first on

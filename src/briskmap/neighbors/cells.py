@@ -8,7 +8,8 @@ import numpy as np
 from briskmap.metrics.formulas import SQUARED
 from briskmap.metrics.measure import Measure, measurer
 from briskmap.neighbors.kmeans import Coordinates, k_means, tour
-from briskmap.neighbors.panels import Panels, pack, scan
+from briskmap.neighbors.panels import Panels, pack
+from briskmap.neighbors.scan import scan
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist
 from briskmap.runtime.arrays import Array, offsets, padded, take_rows
 from briskmap.runtime.threads import over, piece

@@ -11,7 +11,7 @@ from briskmap.metrics.pca import Projection, principal_axes
 from briskmap.metrics.space import Space
 from briskmap.neighbors.cells import CELL_SIZE, Cells, assemble, assign, gaps, partition
 from briskmap.neighbors.kmeans import Coordinates
-from briskmap.neighbors.panels import scan
+from briskmap.neighbors.scan import scan
 from briskmap.neighbors.shortlist import Queries, Shortlist
 from briskmap.runtime.arrays import Array, grouped
 from briskmap.runtime.random import derive, sample

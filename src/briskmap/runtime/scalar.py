@@ -18,6 +18,11 @@ def lowest_bit(_: Any, bits: Any) -> Lowering:
 
 
 @intrinsic
+def count_bits(_: Any, bits: Any) -> Lowering:
+    return types.int64(types.int64), lambda _, b, __, args: b.ctpop(args[0])
+
+
+@intrinsic
 def bits_of(_: Any, value: Any) -> Lowering:
     return types.int32(types.float32), lambda _, b, __, args: b.bitcast(args[0], I32)
 
