@@ -73,11 +73,14 @@ def coarsen(graph: Graph, key: int) -> tuple[Array, Graph]:
 
 
 def coarse_to_fine(
-    graph: Graph, start: Array, options: LayoutOptions, snapshots: Collection[int] = ()
+    graph: Graph,
+    start: Array,
+    options: LayoutOptions,
+    snapshots: Collection[int] = (),
+    stage: str = "whole",
 ) -> list[Array]:
     """Like `optimize`, for a start with the data's global shape, to which points stay leashed."""
-    n, stage = len(start), "whole"
-    anchors = start[:, : options.n_axes]
+    n, anchors = len(start), start[:, : options.n_axes]
     if n > COARSEN_ABOVE:
         key = derive(options.key, "coarse")
         groups, coarse = coarsen(graph, key)
@@ -85,8 +88,8 @@ def coarse_to_fine(
             rough = replace(
                 options, n_epochs=None, detail=min(options.detail, DEFAULT_DETAIL), key=key
             )
-            start = rows_at(coarse_to_fine(coarse, group_means(start, groups), rough)[0], groups)
-            stage = "fine"
+            (start,) = coarse_to_fine(coarse, group_means(start, groups), rough, stage="coarse")
+            start, stage = rows_at(start, groups), "fine"
         del groups, coarse
     schedule = schedule_for(n, options, stage)
     holds = leashed(linked_rows(graph), anchors, schedule.leash)

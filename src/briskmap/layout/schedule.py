@@ -82,8 +82,10 @@ def final_rate(n: int, options: LayoutOptions) -> float:
     return _rate(n, options.detail) * asked * crowding
 
 
-_STAGES = {"whole": (300, 2.5), "fine": (150, 1.5), "settled": (24, 0.4)}
-"""Epochs and first step: from scratch, from a coarse layout, and from a finished one."""
+_STAGES = {"whole": (300, 2.5), "coarse": (200, 2.5), "fine": (150, 1.5), "settled": (24, 0.4)}
+"""Epochs and first step: from scratch, the same for a coarse graph, from a coarse layout, and from
+a finished one."""
+_ROOMY = 4  # dimensions in which points pass each other freely, and so settle in half the epochs
 
 
 def placing_schedule(n: int, options: LayoutOptions) -> Schedule:
@@ -98,13 +100,14 @@ def placing_schedule(n: int, options: LayoutOptions) -> Schedule:
 def schedule_for(n: int, options: LayoutOptions, stage: str = "whole") -> Schedule:
     effort = max(0, options.detail - DEFAULT_DETAIL) / (1 - DEFAULT_DETAIL)
     (n_epochs, step), rate = _STAGES[stage], final_rate(n, options)
-    n_epochs = round(n_epochs + 700 * effort * (stage != "settled"))
+    if stage != "settled":
+        n_epochs = round((n_epochs + 700 * effort) / (1 + (options.n_components >= _ROOMY)))
     if options.n_epochs is not None:
         n_epochs = options.n_epochs
     time = np.arange(n_epochs) / max(1, n_epochs)
     # Repulsion opens weak, which lets clusters gather, and reaches its full rate half way.
     full = _rate(n, options.detail)
-    opening = {"whole": 3, "fine": min(full, _DEFAULT_RATE), "settled": full}[stage] / full
+    opening = {"fine": min(full, _DEFAULT_RATE), "settled": full}.get(stage, 3) / full
     negatives = 16 * (1 + 3 * effort) * options.negative_sample_rate / _CLASSIC_RATE
     return Schedule(
         steps=options.learning_rate * step * (1 + effort) * (1 - time) ** 2,
