@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from briskmap.runtime.arrays import Array, aligned, copied, take_rows
+from briskmap.runtime.places import rows_at
 from briskmap.runtime.threads import over
 
 type Matrix = Array | sp.csr_array
@@ -43,10 +44,10 @@ def keep(rows: Rows, numbers: Array) -> Rows:
         return rows
     if isinstance(rows, SparseRows) or len(numbers) < len(rows) // 2:
         return take(rows, numbers)
-    step = 256 if isinstance(rows, np.ndarray) else 1 << 18  # a device's calls cost more
+    step = 1 + (1 << 16) // rows.shape[1] if isinstance(rows, np.ndarray) else 1 << 18
     for start in range(0, len(numbers), step):
         some = numbers[start : start + step]
-        rows[start : start + len(some)] = rows[some]
+        rows[start : start + len(some)] = rows_at(rows, some)
     return rows[: len(numbers)]
 
 

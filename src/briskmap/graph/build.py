@@ -58,5 +58,5 @@ def with_copies(graph: Graph, first: Array, kinds: Array) -> Graph:
 
 def spread_out(graph: Graph, places: Array, n: int) -> Graph:
     """The graph of n rows, of which those at the rising `places` have these edges."""
-    starts = graph.indptr[places.searchsorted(np.arange(n + 1))]
-    return sp.csr_array((graph.data, places[graph.indices], starts), (n, n))
+    starts = graph.indptr[offsets(np.bincount(places, minlength=n))]
+    return sp.csr_array((graph.data, places.take(graph.indices), starts), (n, n))

@@ -7,8 +7,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.jit import kernel
 
 type Elementwise = Callable[..., Array]
+
+
+@kernel
+def _normalize(values: Array, lengths: Array, out: Array) -> None:
+    for i in range(len(values)):
+        row, whole = values[i], values.shape[1] // 4 * 4
+        a = b = c = d = 0.0  # four sums hide each other's latency
+        for at in range(np.uint64(0), np.uint64(whole), np.uint64(4)):
+            four = row[at:]
+            a, b = a + np.float64(four[0]) ** 2, b + np.float64(four[1]) ** 2
+            c, d = c + np.float64(four[2]) ** 2, d + np.float64(four[3]) ** 2
+        for at in range(whole, len(row)):
+            a += np.float64(row[at]) ** 2
+        lengths[i] = np.sqrt((a + b) + (c + d))
+        factor = 1 / lengths[i] if lengths[i] > 0 else 1.0
+        for at in range(len(row)):
+            out[i, at] = row[at] * factor
 
 
 @dataclass(frozen=True)
@@ -31,6 +49,12 @@ class DenseBlock:
 
     def min(self) -> Array:
         return self.values.min(axis=1)
+
+    def normalized(self) -> tuple["DenseBlock", Array]:
+        """The rows at length 1, unless they are zero, and the lengths that they had."""
+        lengths, out = np.empty(len(self.values)), np.empty(self.values.shape, np.float32)
+        _normalize(np.ascontiguousarray(self.values), lengths, out)
+        return DenseBlock(out), lengths
 
     def scale_columns(self, factors: Array) -> "DenseBlock":
         return DenseBlock(self.values * factors)
@@ -81,6 +105,10 @@ class SparseBlock:
 
     def min(self) -> Array:
         return -self.map(np.negative).max()
+
+    def normalized(self) -> tuple["SparseBlock", Array]:
+        lengths = np.sqrt(self.map(lambda x: np.square(x, dtype=np.float64)).sum())
+        return self.map(np.multiply, 1 / np.where(lengths > 0, lengths, 1)), lengths
 
     def scale_columns(self, factors: Array) -> "SparseBlock":
         return replace(self, values=self.values * factors[self.pattern.indices])

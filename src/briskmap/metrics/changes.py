@@ -25,8 +25,7 @@ def unit(block: Block) -> Block:
     """Rows of length 1, between which the squared distance is twice the cosine distance."""
     if block.values.dtype != np.float32:  # whose squares float64 holds as they are
         block = _bounded(block)
-    lengths = np.sqrt(block.map(lambda x: np.square(x, dtype=np.float64)).sum())
-    block = block.map(np.multiply, 1 / np.where(lengths > 0, lengths, 1))
+    block, lengths = block.normalized()
     if lengths.all():
         return block
     return block.map(np.add, np.where(lengths > 0, 0, BLANK / np.sqrt(block.n_features)))

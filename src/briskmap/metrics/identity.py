@@ -38,6 +38,9 @@ def distinct(hashes: Array) -> tuple[Array, Array]:
     if (ordered[1:] != ordered[:-1]).all():
         everyone = np.arange(len(hashes), dtype=np.int32)
         return everyone, everyone
-    _, first, kind = np.unique(hashes, return_index=True, return_inverse=True)
-    kept = np.sort(first).astype(np.int32)
-    return kept, np.searchsorted(kept, first).astype(np.int32)[kind]
+    order, opens = hashes.argsort(), np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    firsts, kinds = np.minimum.reduceat(order, opens), np.zeros(len(hashes), np.int32)
+    kinds[firsts] = 1
+    kept, places = np.flatnonzero(kinds).astype(np.int32), kinds.cumsum(dtype=np.int32) - 1
+    kinds[order] = places[firsts].repeat(np.diff(opens, append=len(hashes)))
+    return kept, kinds

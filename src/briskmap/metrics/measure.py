@@ -37,7 +37,7 @@ def _compiled(function: Compiled, formula: Formula) -> Compiled:
 
 @lru_cache(maxsize=64)
 def _dense(formula: Formula) -> Compiled:
-    distance, ahead = formula.function, 4 if formula.name else 0
+    distance, ahead = formula.function, 6 if formula.name else 0
 
     def measure(
         queries: Array, rows: Array, heads: Array, tails: Array, n: int, p: float, out: Array
@@ -51,8 +51,11 @@ def _dense(formula: Formula) -> Compiled:
                     if listed[slot] < 0:
                         break
                     if ahead and not shared:
-                        for at in range(0, min(width, 8 * LANES), LANES):
-                            prefetch(rows, (listed[min(slot + ahead, count - 1)], at))
+                        wraps = slot + ahead >= count  # into the next list
+                        later = min(slot + ahead - wraps * count, count - 1)
+                        row = tails[min(i + wraps, len(tails) - 1), later]
+                        for at in range(0, min(width, 16 * LANES), LANES):
+                            prefetch(rows, (row, at))
                     out[i, slot] = distance(x, rows[np.uint32(listed[slot])], width, n, p)
 
     return _compiled(measure, formula)

@@ -7,7 +7,7 @@ import numpy as np
 from briskmap.metrics.space import Space
 from briskmap.neighbors import descent
 from briskmap.neighbors.exact import offer_all, recall
-from briskmap.neighbors.index import LEAST_KEPT, MOST_ROUNDS, Index
+from briskmap.neighbors.index import LEAST_KEPT, MOST_ROUNDS, Index, reported
 from briskmap.neighbors.mutual import reciprocate
 from briskmap.neighbors.postings import Postings
 from briskmap.neighbors.scanner import Scanner
@@ -48,7 +48,7 @@ def build_index(space: Space, rows: Rows, options: SearchOptions) -> tuple[Index
     found = _first_pass(index, everyone, k, order)
     if checked is not None:
         index, found = _refine(index, found, checked, order)
-    return index, index.reported(found, options.k)
+    return index, reported(space, found, options.k)
 
 
 def search_index(space: Space, rows: Rows, options: SearchOptions) -> Index:
@@ -95,7 +95,7 @@ def _choose_finder(exact: Index, k: int, options: SearchOptions) -> tuple[Index,
 def _sample(exact: Index, k: int, key: int, shortcut: Scanner | None) -> _Sample:
     """Measure every row, or let a faithful scan of every cell narrow them down first."""
     rows, measure = exact.rows, exact.space.measurer(exact.rows, exact.rows)
-    queries = Queries.members(sample(derive(key, "sample"), len(rows), 384 if shortcut else 128))
+    queries = Queries.members(sample(derive(key, "sample"), len(rows), 320 if shortcut else 128))
 
     def search(some: Queries) -> Shortlist:
         shortlist = Shortlist(some, k)

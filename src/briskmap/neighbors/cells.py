@@ -14,7 +14,7 @@ from briskmap.neighbors.shortlist import Found, Queries, Shortlist
 from briskmap.runtime.arrays import Array, offsets, padded, take_rows
 from briskmap.runtime.threads import over, piece
 
-CELL_SIZE = 256
+CELL_SIZE = 320
 _FLAT = 1024  # centers that are quicker to scan whole than through cells of their own
 
 
@@ -29,12 +29,6 @@ class Cells:
 
     def __len__(self) -> int:
         return len(self.panels.centers)
-
-    def assign(self, coordinates: Coordinates, n: int) -> Array:
-        """The nearest cell of each of n rows."""
-        if self.directory is None:
-            return np.zeros(n, np.int32)
-        return _assign(coordinates, n, self.panels.centers, self.directory)
 
     def near(self, block: Array, count: int) -> Found:
         """The `count` nearest cells of each row of `block`, and their squared distances."""
@@ -123,20 +117,16 @@ def _directory(centers: Array, width: int) -> Cells:
     return assemble(partial(take_rows, centers), width, middle, np.zeros(len(centers), np.int32))
 
 
-def _assign(coordinates: Coordinates, n: int, centers: Array, directory: Cells) -> Array:
-    homes = np.empty(n, np.int32)
+def assign(coordinates: Coordinates, n: int, centers: Array, width: int) -> Array:
+    """The nearest center to each of n rows."""
+    homes, directory = np.empty(n, np.int32), _directory(centers, width)
 
     def assign_some(start: int, stop: int) -> None:
         block = coordinates(np.arange(start, stop))
         homes[start:stop] = _nearest(directory, centers, block, 1)[0][:, 0]
 
-    over(n, piece(n, 256, max(256, min(4096, (1 << 20) // directory.width))), assign_some)
+    over(n, piece(n, 256, max(256, min(4096, (1 << 20) // width))), assign_some)
     return homes
-
-
-def assign(coordinates: Coordinates, n: int, centers: Array, width: int) -> Array:
-    """The nearest center to each of n rows."""
-    return _assign(coordinates, n, centers, _directory(centers, width))
 
 
 def assemble(coordinates: Coordinates, width: int, centers: Array, homes: Array) -> Cells:
@@ -149,8 +139,7 @@ def partition(coordinates: Coordinates, n: int, width: int, cell_size: int, key:
     """Split n rows into cells of about `cell_size`."""
     n_cells = -(-n // cell_size)
     centers = k_means(coordinates, n, n_cells, key, partial(assign, width=width))
-    directory = _directory(centers, width)
-    homes = _assign(coordinates, n, centers, directory)
+    homes, directory = assign(coordinates, n, centers, width), _directory(centers, width)
     order = tour(_nearest(directory, centers, centers, min(16, n_cells))[0])
     order = order[np.bincount(homes, minlength=n_cells)[order] > 0]
     renumbered = np.empty(n_cells, np.int32)

@@ -14,6 +14,7 @@ from briskmap.neighbors.scanner import Scanner, ScanPlan
 from briskmap.neighbors.shortlist import Found, Queries, Shortlist, search_in_pieces
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.places import on_host
+from briskmap.runtime.threads import over
 from briskmap.values import Matrix, Neighbors, Rows
 
 LEAST_KEPT = 14
@@ -64,7 +65,7 @@ class Index:
                 descent.follow(shortlist, self.links, measure, MOST_ROUNDS)
             return shortlist
 
-        return self.reported(self.each(queries, k, search_some, order), k)
+        return reported(self.space, self.each(queries, k, search_some, order), k)
 
     def first_pass(self, rows: Rows, queries: Queries, k: int, measure: Measure) -> Shortlist:
         """The best k of the finder's candidates."""
@@ -88,9 +89,18 @@ class Index:
         order: Array | None = None,
     ) -> Found:
         """Run `search` on pieces as large as the finder likes, but short enough to interrupt."""
-        quick = isinstance(self.finder, Scanner) and self.space.metric.formula.name
-        return search_in_pieces(queries, k, search, 2048 if quick else 256, order)
+        most = 256
+        if isinstance(self.finder, Scanner) and self.space.metric.formula.name:
+            most = min(max(1024, (3 << 19) // self.finder.cells.width), 4096)
+        return search_in_pieces(queries, k, search, most, order)
 
-    def reported(self, found: Found, k: int) -> Neighbors:
-        indices, values = np.ascontiguousarray(found[0][:, :k]), found[1][:, :k]
-        return Neighbors(indices, self.space.report(values), self.space.unit)
+
+def reported(space: Space, found: Found, k: int) -> Neighbors:
+    """The first k of each list as distances. It may write over `found`."""
+    indices, values = (np.ascontiguousarray(each[:, :k]) for each in found)
+
+    def report(start: int, stop: int) -> None:
+        values[start:stop] = space.report(values[start:stop])
+
+    over(len(values), 1 + (1 << 17) // k, report)
+    return Neighbors(indices, values, space.unit)

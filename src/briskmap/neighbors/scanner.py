@@ -21,12 +21,12 @@ from briskmap.values import Rows, take
 _SKETCH = 122  # principal components that stand in for sparse rows
 _MOST_CELLS = 192
 _WARINESS = (0.0, 0.35, 0.65)
-_PRICE = 3.5e-7  # the recall that a unit of cost must bring
+_PRICE = 5e-7  # the recall that a unit of cost must bring
 _BUDGET = 3.2e5  # the most that a query may cost
 WORTH = (0, 0.85, 0.975, 0.99, 1), (-2.55, 0.85, 0.975, 1.005, 1.007)
 """What a recall is worth. A poor one costs extra, 0.99 is worth a push, and more is not."""
 _WIDER = 1.3  # how much farther a new row looks, since no row finds it in turn
-_DESCENT = 15_000  # scanned rows that cost as much as descent does to find all missing neighbors
+_DESCENT = 10_500  # scanned rows that cost as much as descent does to find all missing neighbors
 
 
 def _cell_size(n: int, width: int, k: int) -> int:
@@ -114,8 +114,8 @@ class Scanner:
         """The same for other rows, if they are too many for one piece of work."""
         if len(rows) <= 4096:
             return None
-        coordinates = coordinates_of(self.space, rows, self.sketch)
-        return grouped(self.cells.assign(coordinates, len(rows)))
+        coordinates, cells = coordinates_of(self.space, rows, self.sketch), self.cells
+        return grouped(assign(coordinates, len(rows), cells.panels.centers, cells.width))
 
     @cached_property
     def _ranking(self) -> Cells:

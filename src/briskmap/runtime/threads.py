@@ -91,4 +91,5 @@ def over(count: int, step: int, work: Callable[..., object], *args: Any) -> None
 def piece(count: int, least: int, most: int) -> int:
     """A step for `over`, for work that any split suits: a few long pieces for each thread."""
     each = -(-count // thread_count())
-    return min(most, max(least, each if each <= most // 4 else -(-each // 4)))
+    pieces = 1 if each <= most // 4 else max(4, -(-each // most))  # the same number for each
+    return min(most, max(least, -(-each // pieces)))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from briskmap.backends.gpu.cells import Cells, build_cells
@@ -13,10 +12,10 @@ from briskmap.backends.gpu.tensors import download, upload
 from briskmap.initialize import starts
 from briskmap.metrics.pca import Projection
 from briskmap.metrics.space import Prepared, Space
+from briskmap.neighbors import index
 from briskmap.neighbors.build import SearchOptions
 from briskmap.neighbors.index import Index
 from briskmap.runtime.arrays import Array
-from briskmap.runtime.threads import over
 from briskmap.values import Matrix, Neighbors
 
 
@@ -40,13 +39,7 @@ def _(features: _Features, projection: Projection, n: int, n_components: int) ->
 
 
 def reported(space: Space, indices: Tensor, squares: Tensor) -> Neighbors:
-    distances = download(squares)
-
-    def report(start: int, stop: int) -> None:
-        np.copyto(distances[start:stop], space.report(distances[start:stop]))
-
-    over(len(distances), 1 + (1 << 17) // distances.shape[1], report)
-    return Neighbors(download(indices), distances, space.unit)
+    return index.reported(space, (download(indices), download(squares)), indices.shape[1])
 
 
 def search_members(space: Space, rows: Tensor, options: SearchOptions) -> Neighbors:
