@@ -122,7 +122,7 @@ def _tokens():
 
 
 def _patches():
-    """A million squares of 6 × 6 color pixels, cut from photographs. The label is the photograph."""
+    """A million squares of 6 × 6 color pixels, each labeled by the photograph it is from."""
     from PIL import Image
 
     squares = []

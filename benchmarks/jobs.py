@@ -20,6 +20,18 @@ import numpy as np
 
 OURS, PEER, OLD_PEER = "briskmap", "umap-learn", "umap-learn, 0.5 engine"
 STAGES = ("rows", "neighbors", "graph", "start", "layout")
+FITS = {
+    "digits": ("digits", {}),
+    "fashion": ("fashion", {}),
+    "fashion_50": ("fashion", {"n_neighbors": 50}),
+    "glosses": ("glosses", {"metric": "cosine"}),
+    "glosses_5d": ("glosses", {"metric": "cosine", "n_components": 5, "min_dist": 0.0}),
+    "million": ("million", {}),
+    "glosses_tfidf": ("glosses_tfidf", {"metric": "cosine"}),
+    "fashion_manhattan": ("fashion", {"metric": "manhattan"}),
+    "fashion_jaccard": ("fashion_bits", {"metric": "jaccard"}),
+    "tokens": ("tokens", {"metric": "cosine"}),
+}
 
 
 def environment(**extra):

@@ -12,26 +12,15 @@ import datasets
 import family
 import jobs
 import large
+import limits
 import numpy as np
 import paper
 import pictures
 import variants
 from fidelity import TOLERANCES, Truth, scores
-from jobs import OLD_PEER, OURS, PEER, STAGES
+from jobs import FITS, OLD_PEER, OURS, PEER, STAGES
 from tables import header, line
 
-FITS = {
-    "digits": ("digits", {}),
-    "fashion": ("fashion", {}),
-    "fashion_50": ("fashion", {"n_neighbors": 50}),
-    "glosses": ("glosses", {"metric": "cosine"}),
-    "glosses_5d": ("glosses", {"metric": "cosine", "n_components": 5, "min_dist": 0.0}),
-    "million": ("million", {}),
-    "glosses_tfidf": ("glosses_tfidf", {"metric": "cosine"}),
-    "fashion_manhattan": ("fashion", {"metric": "manhattan"}),
-    "fashion_jaccard": ("fashion_bits", {"metric": "jaccard"}),
-    "tokens": ("tokens", {"metric": "cosine"}),
-}
 AVX2 = {
     "NUMBA_CPU_NAME": "haswell",
     "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt,+sse4.2,+ssse3",
@@ -153,7 +142,14 @@ OTHERS = {
     for job in (
         *(cpus, detail, startup, serving, variants.supervised, variants.densmap),
         *(family.aligned, family.parametric, clients.scanpy, pictures.report, pictures.command),
-        *(large.cluster, large.disk, large.growth, paper.classifier, paper.stability),
+        *(
+            large.cluster,
+            large.disk,
+            large.growth,
+            paper.classifier,
+            paper.stability,
+            limits.limits,
+        ),
     )
 }
 

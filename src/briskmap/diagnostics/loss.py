@@ -40,8 +40,9 @@ def loss(graph: Graph, layout: Array, options: LayoutOptions) -> float:
 def loss_by_epoch(X: Any, umap: UMAP, y: Any = None, n_points: int = 21) -> tuple[Array, Array]:
     """Fit X as `umap` would, and return some evenly spaced epochs and the loss after each."""
     X, umap = with_umap(X, umap)
-    options = parameters.options_of(umap, X.shape, True, False).layout
-    fine = X.shape[0] > COARSEN_ABOVE and isinstance(umap.init, str) and umap.init == "auto"
+    asked = parameters.options_of(umap, X.shape, True, False)
+    init, options = asked.start.init, asked.layout
+    fine = X.shape[0] > COARSEN_ABOVE and isinstance(init, str) and init == "auto"
     last = len(schedule_for(X.shape[0], options, "fine" if fine else "whole").steps)
     epochs = np.unique(np.linspace(last, 0, n_points).round().astype(int))
     fitted = umap.set_params(n_epochs=epochs.tolist(), transform_mode="embedding").fit(X, y)

@@ -150,7 +150,10 @@ def _lopsided(x: Vector, y: Vector) -> Vector:
 
 @inline
 def _ll_dirichlet(x: Array, y: Array, count: int, n: int, p: float) -> float:
-    """How much less likely each row of counts is under the other's Dirichlet than under its own."""
+    """How much less likely each row of counts is under the other's Dirichlet than under its own.
+
+    That can be negative where the rows' totals differ much, which does not make them near.
+    """
     sum_x = sum_y = loss_x = loss_y = full(0.0)
     for at in range(0, count, LANES):
         a, b = load(x, at), load(y, at)
@@ -162,7 +165,7 @@ def _ll_dirichlet(x: Array, y: Array, count: int, n: int, p: float) -> float:
     cross = _even_beta(a, b) + _lopsided(a, b)
     loss = (_even_beta(a, a) - cross + total(loss_x)) / a
     loss += (_even_beta(b, b) - cross + total(loss_y)) / b
-    return largest(where(a * b > 0.0, sqrt(maximum(loss * _LN2, 0.0)), np.nan))
+    return largest(where(a * b > 0.0, sqrt(absolute(loss * _LN2)), np.nan))
 
 
 def _canberra(x: Vector, y: Vector) -> Vector:
