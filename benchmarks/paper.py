@@ -37,7 +37,10 @@ def embed(method, data, shares, seeds):
         return jobs.new_estimator(method, seed, parameters).fit_transform(rows)
 
     return [
-        [jobs.timed(fit, X[_subsample(len(X), share, seed)], seed) for share in shares]
+        [
+            jobs.timed(fit, X[_subsample(len(X), share, seed)], 100 * seed + round(99 * share))
+            for share in shares
+        ]
         for seed in seeds
     ]
 
@@ -69,23 +72,23 @@ def classifier(repeats):
             line(data * (method == OURS), method, *(f"{each:.3f}" for each in accuracies))
 
 
-def _distance(first, second):
-    """The root-mean-square gap after Procrustes alignment, in radii of the first layout."""
-    return np.sqrt(procrustes(first, second)[2])
+def _distances(full, fits, seed):
+    """Each fit's root-mean-square gap to `full` after Procrustes alignment, in radii of the map."""
+    return [
+        np.sqrt(procrustes(full[_subsample(len(full), share, seed)], layout)[2])
+        for share, (_, layout) in zip(SHARES, fits, strict=True)
+    ]
 
 
 def stability(repeats):
     """How far a subsample's own layout lies from the same rows in the layout of all."""
     header("Data", "Method", *(f"{share:.0%} of the rows" for share in SHARES))
     for data in METRICS:
+        seeds = range(repeats * (10 if data == "digits" else 1))  # small maps vary far more
         for method in METHODS:
-            seeds = range(1, 2 if method == TSNE else repeats + 1)
-            full, fits = whole(method, data)[1], jobs.run(embed, method, data, SHARES, seeds)
-            distances = [
-                [
-                    _distance(full[_subsample(len(full), share, seed)], layout)
-                    for share, (_, layout) in zip(SHARES, each, strict=True)
-                ]
-                for seed, each in zip(seeds, fits, strict=True)
-            ]
-            line(data * (method == OURS), method, *(f"{x:.3f}" for x in np.mean(distances, 0)))
+            if method == TSNE:
+                runs = [[whole(method, data), *jobs.run(embed, method, data, SHARES, [0])[0]]]
+            else:
+                runs = jobs.run(embed, method, data, (1, *SHARES), seeds)
+            each = [_distances(full, fits, seed) for seed, ((_, full), *fits) in enumerate(runs)]
+            line(data * (method == OURS), method, *(f"{x:.3f}" for x in np.mean(each, axis=0)))

@@ -40,7 +40,7 @@ def symmetric_kl(x, y, z):
 def ll_dirichlet(x, y):
     cross = special.betaln(x, y)[x * y > 0].sum() - special.betaln(x.sum(), y.sum())
     own = [special.betaln(v, v)[v > 0].sum() - special.betaln(v.sum(), v.sum()) for v in (x, y)]
-    return np.sqrt((cross - own[0]) / x.sum() + (cross - own[1]) / y.sum())
+    return np.sqrt(abs((cross - own[0]) / x.sum() + (cross - own[1]) / y.sum()))
 
 
 def poincare(x, y):
