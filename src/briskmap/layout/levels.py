@@ -92,5 +92,6 @@ def coarse_to_fine(
             start, stage = rows_at(start, groups), "fine"
         del groups, coarse
     schedule = schedule_for(n, options, stage)
-    holds = leashed(linked_rows(graph), anchors, schedule.leash)
+    wandering = min(max(1, 12_000 / n), 4)  # chance moves a small map's clusters most
+    holds = leashed(linked_rows(graph), anchors, schedule.leash * wandering)
     return optimize(graph, start, options, schedule, holds, snapshots)

@@ -116,6 +116,6 @@ def schedule_for(n: int, options: LayoutOptions, stage: str = "whole") -> Schedu
         negatives=max(4, round(negatives)),
         near=max(8, n / (8 * max(rate, 1))),
         softening=0.008 + 0.06 * effort,
-        leash=0.002 * min(max(1, 12_000 / n), 4) * (1 - effort) ** 4,  # few rows wander more
+        leash=0.002 * (1 - effort) ** 4,
         n_sorts=max(1, round(n_epochs * (1 + effort) / 60)),
     )
