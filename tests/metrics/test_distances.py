@@ -11,6 +11,7 @@ from scipy.spatial import distance
 from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
 from briskmap.metrics.catalog import METRICS
+from briskmap.metrics.measure import from_function
 from briskmap.metrics.space import fit_space
 
 D = 37
@@ -143,6 +144,18 @@ def test_against_a_reference(name, X, kwds, reference):
         np.testing.assert_allclose(found, expected, rtol=3e-4, atol=1e-6 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize("most", [3, 300, 3e6])
+def test_ll_dirichlet_holds_for_large_counts_and_unequal_totals(most):
+    counts = np.random.default_rng(0).uniform(0, most, (8, 50)).round()
+    counts *= np.arange(1, 9)[:, None]
+    others = ~np.eye(8, dtype=bool)
+    found, expected = (
+        all_pairs(counts, "ll_dirichlet", {}),
+        distance.cdist(counts, counts, ll_dirichlet),
+    )
+    np.testing.assert_allclose(found[others] ** 2, expected[others] ** 2, atol=2e-4)
+
+
 def test_every_metric_has_a_case():
     assert {METRICS[case[0]] for case in CASES} == set(METRICS.values())
 
@@ -161,6 +174,11 @@ def with_gradient(x, y, factor):
 def test_a_users_function(function, kind):
     found = all_pairs(kind(SIGNED), function, {"factor": 3.0})
     np.testing.assert_allclose(found, 3 * distance.cdist(SIGNED, SIGNED, "cityblock"), rtol=1e-5)
+
+
+def test_a_numba_function_is_compiled_once_for_each_value_of_its_arguments():
+    first, again, other = (from_function(with_gradient, {"factor": x}) for x in (3.0, 3.0, 2.0))
+    assert first is again is not other
 
 
 @pytest.mark.parametrize(
