@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from support import blobs, recall, search
 
+from briskmap.metrics.space import fit_space
+from briskmap.neighbors import build
 from briskmap.neighbors.mutual import reciprocate
 from briskmap.neighbors.postings import Postings
 from briskmap.neighbors.scanner import Scanner
@@ -87,6 +89,22 @@ def test_the_scan_holds_its_recall(kind):
     assert isinstance(index.finder, Scanner)
     rows = np.arange(0, len(X), len(X) // 150)
     assert recall(X, neighbors.indices, rows=rows) >= 0.98
+
+
+TIED = {
+    "bits": lambda: (rng.random((3000, 200)) < 0.01).astype(np.float32),
+    "near ties": lambda: np.eye(1500) + rng.normal(size=(1500, 1500)) * 1e-4,
+}
+
+
+@pytest.mark.parametrize("kind", HARD | TIED)
+def test_codes_change_no_neighbor_of_a_small_input(kind, monkeypatch):
+    X = (HARD | TIED)[kind]()
+    X = X[:: 1 + len(X) // 4000]
+    assert build._codes_pay(fit_space(X, "euclidean", {}), len(X), 14)
+    narrowed = search(X)[1]
+    monkeypatch.setattr(build, "_codes_pay", lambda *_: False)
+    np.testing.assert_array_equal(narrowed.indices, search(X)[1].indices)
 
 
 @pytest.mark.parametrize("k", [1, 49, 400])

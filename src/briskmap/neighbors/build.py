@@ -11,7 +11,7 @@ from briskmap.neighbors.index import LEAST_KEPT, MOST_ROUNDS, Index, reported
 from briskmap.neighbors.mutual import reciprocate
 from briskmap.neighbors.postings import Postings
 from briskmap.neighbors.scanner import Scanner
-from briskmap.neighbors.shortlist import Found, Queries, Shortlist
+from briskmap.neighbors.shortlist import Found, Queries, Shortlist, search_in_pieces
 from briskmap.runtime.arrays import Array
 from briskmap.runtime.progress import log
 from briskmap.runtime.random import derive, sample
@@ -45,7 +45,10 @@ def build_index(space: Space, rows: Rows, options: SearchOptions) -> tuple[Index
     k, everyone = max(options.k, LEAST_KEPT), Queries.members(np.arange(len(rows)))
     index, checked = _choose_finder(Index(space, rows), k, options)
     order = everyone.numbers if index.finder is None else index.finder.order()
-    found = _first_pass(index, everyone, k, order)
+    if index.finder is None and _codes_pay(space, len(rows), k):
+        found = _narrowed(index, everyone, k)
+    else:
+        found = _first_pass(index, everyone, k, order)
     if checked is not None:
         index, found = _refine(index, found, checked, order)
     return index, reported(space, found, options.k)
@@ -69,6 +72,26 @@ def _first_pass(index: Index, queries: Queries, k: int, order: Array | None = No
     return index.each(
         queries, k, lambda some: index.first_pass(index.rows, some, k, measure), order
     )
+
+
+def _codes_pay(space: Space, n: int, k: int) -> bool:
+    large = n > 700 + 8 * k and n * (space.width + 64) > 9000 * k
+    return large and space.euclidean and not space.sparse
+
+
+def _narrowed(exact: Index, queries: Queries, k: int) -> Found:
+    """The exact neighbors, where the codes rule out most pairs so that few are measured."""
+    rows, measure = exact.rows, exact.space.measurer(exact.rows, exact.rows)
+    scanner = Scanner.build(exact.space, rows, k, key=0)
+
+    def search(some: Queries) -> Shortlist:
+        shortlist, doubtful = scanner.nearest_of_all(rows, some, k, measure)
+        if len(doubtful):
+            shortlist.clear(doubtful)
+            offer_all(shortlist, measure, len(rows), doubtful)
+        return shortlist
+
+    return search_in_pieces(queries, k, search, 1024, scanner.order())
 
 
 def _choose_finder(exact: Index, k: int, options: SearchOptions) -> tuple[Index, _Sample | None]:
@@ -98,13 +121,9 @@ def _sample(exact: Index, k: int, key: int, shortcut: Scanner | None) -> _Sample
     queries = Queries.members(sample(derive(key, "sample"), len(rows), 320 if shortcut else 128))
 
     def search(some: Queries) -> Shortlist:
-        shortlist = Shortlist(some, k)
         if shortcut is None:
-            offer_all(shortlist, measure, len(rows))
-        else:
-            candidates = shortcut.propose_from_all(rows, some, k, measure)
-            shortlist.offer(candidates, measure(some.numbers, candidates))
-        return shortlist
+            return exact.first_pass(rows, some, k, measure)
+        return shortcut.nearest_of_all(rows, some, k, measure)[0]
 
     return _Sample(queries, exact.each(queries, k, search))
 

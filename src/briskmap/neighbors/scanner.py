@@ -134,13 +134,21 @@ class Scanner:
         self.cells.visit(block, shortlist, own, near, exact, self.reach * wider, rank=k - 1)
         return shortlist.read()[0]
 
-    def propose_from_all(self, rows: Rows, queries: Queries, k: int, exact: Measure) -> Array:
-        """Candidates from every cell, with enough to spare that they hold the true neighbors."""
+    def nearest_of_all(
+        self, rows: Rows, queries: Queries, k: int, exact: Measure
+    ) -> tuple[Shortlist, Array]:
+        """The nearest k from a faithful scan of every cell, and the queries still in doubt.
+
+        There is no doubt if the codes put all unmeasured rows far more than their error away.
+        """
         block = coordinates_of(self.space, rows, self.sketch)(queries.numbers)
-        shortlist, own = Shortlist(queries, 2 * k + 16), self.cells.homes[queries.selves]
+        coded, own = Shortlist(queries, 2 * k + 12), self.cells.homes[queries.selves]
         cells = np.tile(np.arange(len(self.cells), dtype=np.int32), (len(block), 1))
-        self.cells.visit(block, shortlist, own, (cells, cells), exact, rank=k - 1)
-        return shortlist.read()[0]
+        self.cells.visit(block, coded, own, (cells, cells), exact, rank=k - 1)
+        (candidates, guesses), shortlist = coded.read(), Shortlist(queries, k)
+        shortlist.offer(candidates, distances := exact(queries.numbers, candidates))
+        least = guesses[:, -1] - 3 * np.abs(guesses - distances).max(axis=1)
+        return shortlist, np.flatnonzero(~(least > shortlist.distances_at(k - 1)))
 
     def _row_cost(self, k: int) -> float:
         """What scanning one row costs, in columns for each neighbor wanted."""
