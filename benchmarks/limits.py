@@ -40,20 +40,34 @@ def _products_a_second():
 def _forces_a_second(n_axes):
     """The repulsion's arithmetic alone, on points that stay in the first cache."""
     from briskmap.layout.forces import repulsion
-    from briskmap.runtime.access import load_points, point_width, repeat_point, store_points
+    from briskmap.runtime.access import load, load_like, load_points, store
+    from briskmap.runtime.arrays import LANES, aligned
+    from briskmap.runtime.elementary import rough_exp, rough_log
     from briskmap.runtime.vector import dot
 
     @numba.njit(nogil=True, error_model="numpy")
-    def pushes(points, axes, b):
+    def pushes(points, held, axes, b):
         y = load_points(points, 0, axes)
         push = y * 0.0
-        for turn in range(1 << 22):
-            away = y - repeat_point(points, turn & 255, y)
-            push += repulsion(dot(away, away), away, b, np.float32(0.01), b)
-        store_points(points, 0, push)
+        for _ in range(1 << 17):
+            for pair in range(32):
+                away = y - load_like(points, pair, y)
+                d2 = dot(away, away) + 0.01
+                store(held, pair, d2)
+                store(held, (pair, 1), rough_log(d2, b))
+            for pair in range(32):
+                store(held, (pair, 1), rough_exp(load(held, (pair, 1))))
+            for pair in range(32):
+                away = y - load_like(points, pair, y)
+                push += repulsion(load(held, pair), load(held, (pair, 1)), away, b)
+        store(points, 0, push)
 
-    points = np.random.default_rng(0).random((256, point_width(n_axes)), np.float32)
-    return _rate(16 << 22, lambda: pushes(points.copy(), (True,) * n_axes, np.float32(0.9)))
+    def work():
+        points = aligned((32, 8 * LANES))
+        points[:] = np.random.default_rng(0).random(points.shape)
+        pushes(points, aligned((32, 2, LANES)), (True,) * n_axes, np.float32(0.9))
+
+    return _rate(16 << 22, work)
 
 
 def _bytes_a_second():

@@ -10,6 +10,7 @@ from briskmap.layout.curve import fit_curve
 from briskmap.layout.forces import attraction, repulsion
 from briskmap.layout.sampling import sample_edges, sample_negatives, spatial_order
 from briskmap.runtime.access import load_points, point_width, store_points
+from briskmap.runtime.elementary import rough_exp, rough_log
 from briskmap.runtime.vector import dot
 
 
@@ -17,8 +18,9 @@ from briskmap.runtime.vector import dot
 def forces(points, axes, b, softening, out):
     """The forces on points from one that lies at the origin."""
     y = load_points(points, 0, axes)
-    store_points(out, 0, 0.0 - attraction(dot(y, y), y, b))
-    store_points(out, 1, repulsion(dot(y, y), y, b, softening, 1.0))
+    d2, soft = dot(y, y), dot(y, y) + softening
+    store_points(out, 0, 0.0 - attraction(d2, rough_exp(rough_log(d2, b)), y))
+    store_points(out, 1, repulsion(soft, rough_exp(rough_log(soft, b)), y, 1.0))
 
 
 @pytest.mark.parametrize("n_components", [1, 2, 3, 5])

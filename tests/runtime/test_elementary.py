@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from briskmap.runtime.access import load, store
-from briskmap.runtime.elementary import exp2, log2, rough_power
+from briskmap.runtime.elementary import exp2, log2, rough_exp, rough_log
 
 
 @pytest.fixture(scope="module")
@@ -14,7 +14,7 @@ def evaluate():
         for at in range(0, len(x), 16):
             store(out, (0, at), exp2(load(x, at)))
             store(out, (1, at), log2(load(x, at)))
-            store(out, (2, at), rough_power(load(x, at), exponent))
+            store(out, (2, at), rough_exp(rough_log(load(x, at), exponent)))
 
     def run(x, exponent=1):
         x, out = x.astype(np.float32), np.empty((3, len(x)), np.float32)

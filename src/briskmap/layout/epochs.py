@@ -24,15 +24,17 @@ from briskmap.runtime.access import (
     store,
     store_points,
 )
-from briskmap.runtime.arrays import LANES, Array
-from briskmap.runtime.jit import Compiled, kernel
+from briskmap.runtime.arrays import LANES, Array, aligned
+from briskmap.runtime.elementary import rough_exp, rough_log
+from briskmap.runtime.jit import Compiled, inline, kernel
 from briskmap.runtime.scalar import claim, raise_counter, read_counter
 from briskmap.runtime.threads import over, thread_count
-from briskmap.runtime.vector import dot, sqrt
+from briskmap.runtime.vector import Vector, dot, sqrt
 
 MOMENTUM, MEMORY = 0.5, 0.9
 """How much of Adam's mean force, and of its mean square, is left after an epoch."""
 _TAKEN, _DONE = 0, 8  # counters, a cache line apart
+_D2, _Q, _AWAY = 0, 1, 2  # what is held of a pair
 _PATIENCE = 1 << 16  # looks at the counters before a waiting thread offers its core to others
 
 
@@ -67,11 +69,25 @@ class Run(NamedTuple):
     softening: np.float32
 
 
+@inline
+def _hold(pairs: Array, pair: int, gap: tuple[Vector, Vector], softening: float) -> None:
+    """Keep a pair for the later loops. `softening` bounds its force up close."""
+    store(pairs, (pair, _D2), gap[0] + softening)
+    store(pairs, (pair, _AWAY), gap[1])
+
+
+@inline
+def _held(pairs: Array, pair: int, like: Vector) -> tuple[Vector, Vector, Vector]:
+    return load(pairs, (pair, _D2)), load(pairs, (pair, _Q)), load_like(pairs, (pair, _AWAY), like)
+
+
 @lru_cache(maxsize=16)
 def _worker(name: str, gap: Compiled, along: Compiled, add: Compiled) -> Compiled:
     """The loop, compiled for one geometry."""
 
-    def work(run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: int) -> bool:
+    def work(
+        run: Run, axes: tuple[bool, ...], counters: Array, stop: int, chunk: int, pairs: Array
+    ) -> bool:
         """Run chunks until all before epoch `stop` are taken, or until waiting grows long."""
         _, n_blocks, slots, _ = run.tails.shape
         n_chunks, n, b, waited = -(-n_blocks // chunk), run.n_field, run.b, 0
@@ -93,14 +109,23 @@ def _worker(name: str, gap: Compiled, along: Compiled, add: Compiled) -> Compile
                 pull = push = y * 0.0
                 for slot in range(slots):
                     other = gather_points(run.field, seen, run.tails, (phase, block, slot), y)
-                    d2, away = gap(y, other)
-                    pull -= attraction(d2, away, b)
+                    _hold(pairs, slot, gap(y, other), 1e-10)
                 for stratum in range(len(run.sizes)):
                     j = (at & run.follow) + run.negatives[epoch, stratum]
                     j -= n * (j >= n)
                     prefetch(run.field, (seen, j + 2 * LANES))
-                    d2, away = gap(y, repeat_point(run.field, (seen, np.uint64(j)), y))
-                    push += repulsion(d2, away, b, run.softening, run.sizes[stratum])
+                    other = repeat_point(run.field, (seen, np.uint64(j)), y)
+                    _hold(pairs, slots + stratum, gap(y, other), run.softening)
+                # In one loop, each pair's long chain of steps would keep the CPU waiting.
+                for pair in range(len(pairs)):
+                    store(pairs, (pair, _Q), rough_log(load(pairs, (pair, _D2)), b))
+                for pair in range(len(pairs)):
+                    store(pairs, (pair, _Q), rough_exp(load(pairs, (pair, _Q))))
+                for slot in range(slots):
+                    pull -= attraction(*_held(pairs, slot, y))
+                for stratum in range(len(run.sizes)):
+                    d2, q, away = _held(pairs, slots + stratum, y)
+                    push += repulsion(d2, q, away, run.sizes[stratum])
                 if len(run.grip):
                     pull *= load(run.grip, at)
                 # An edge counts twice, since classic UMAP moves both its ends.
@@ -137,7 +162,8 @@ def run_epochs(_: Any, run: Run, geometry: Geometry, n_axes: int, epochs: range)
     worker = _worker(geometry.name, geometry.gap, geometry.along, geometry.add)
 
     def work(*_: int) -> None:
-        while not worker(run, (True,) * n_axes, counters, epochs.stop, chunk):
+        pairs = aligned((run.tails.shape[2] + len(run.sizes), _AWAY + n_axes, LANES), zeros=False)
+        while not worker(run, (True,) * n_axes, counters, epochs.stop, chunk, pairs):
             time.sleep(0)
 
     over(threads, 1, work)

@@ -4,7 +4,6 @@ With q = d^2b, an edge costs log(1 + q) and a pair that repels costs log(1 + 1 /
 minus the gradient of its cost, divided by 2b. `d2` is d², and `away` is the gradient of d² / 2.
 """
 
-from briskmap.runtime.elementary import rough_power
 from briskmap.runtime.jit import inline
 from briskmap.runtime.vector import Vector
 
@@ -13,15 +12,12 @@ STEEPEST = 3.0
 
 
 @inline
-def attraction(d2: Vector, away: Vector, b: float) -> Vector:
+def attraction(d2: Vector, q: Vector, away: Vector) -> Vector:
     """The pull along an edge, with its sign turned."""
-    d2 = d2 + 1e-10
-    q = rough_power(d2, b)
     return away * (q / (d2 + d2 * q))
 
 
 @inline
-def repulsion(d2: Vector, away: Vector, b: float, softening: float, weight: float) -> Vector:
-    """The push from a point that stands for `weight` others. `softening` bounds it up close."""
-    d2 = d2 + softening
-    return away * (weight / (d2 + d2 * rough_power(d2, b)))
+def repulsion(d2: Vector, q: Vector, away: Vector, weight: float) -> Vector:
+    """The push from a point that stands for `weight` others."""
+    return away * (weight / (d2 + d2 * q))

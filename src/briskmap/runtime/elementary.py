@@ -34,15 +34,20 @@ def log2(x: Vector) -> Vector:
 
 
 @inline
-def rough_power(x: Vector, exponent: float) -> Vector:
-    """x ** exponent to about 1%, at a third of the cost. The result must be a normal float.
+def rough_log(x: Vector, exponent: float) -> Vector:
+    """What `rough_exp` turns into x ** exponent, to about 1%. That must be a normal float.
 
     Read as an integer, a float is a piecewise linear log2. One parabola corrects that on the way
-    in and one on the way out.
+    in and one on the way out. Together they cost a third of `log2` and `exp2`.
     """
     bits = float_bits(x)
     m = to_float(bits & _FRACTION)
     log = to_float(bits) + m * (0.3466 - m * (0.3466 / (1 << 23)))
-    bits = truncate(log * exponent + (1.0 - exponent) * _ONE)
+    return log * exponent + (1.0 - exponent) * _ONE
+
+
+@inline
+def rough_exp(log: Vector) -> Vector:
+    bits = truncate(log)
     f = to_float(bits & _FRACTION)
     return from_bits(bits - truncate(f * (0.3398 - f * (0.3398 / (1 << 23)))))
