@@ -108,6 +108,8 @@ def trustworthiness(library, X, labels):
             import_module("briskmap.diagnostics").Diagnosis, X[: len(layout)], layout
         )
         return lambda: diagnose().trustworthiness
+    if len(X) > 10_000:
+        raise TimeoutError("it sorts all rows for each row, in one call that cannot be stopped")
     vector = import_module("umap.validation").trustworthiness_vector
     return partial(vector, X[: len(layout)], layout, 15)
 
