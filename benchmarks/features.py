@@ -28,7 +28,7 @@ class Feature:
     data: str = "patches"
     parameters: dict = field(default_factory=dict)
     most_rows: int = 70_000
-    """The largest size that runs by default."""
+    """The largest size that it runs at."""
     prepared: Callable | None = None
     """What turns the data into rows that suit the feature."""
 

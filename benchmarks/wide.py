@@ -108,7 +108,7 @@ def wide(names, sizes, patience, alone=False):
     workers, rows = {library: Worker(library) for library in (OURS, PEER)}, {}
     for name in names:
         rows[name] = {}
-        for n in sizes or [n for n in SIZES if n <= FEATURES[name].most_rows]:
+        for n in [n for n in sizes if n <= FEATURES[name].most_rows]:
             # Both libraries change their method near 4,096 rows, and briskmap again at 30,000.
             warm = min(n, 5000) * (n <= 5000 or not rows[name])
             ours = workers[OURS].outcome(name, n, min(n, 70_000) * (n <= 70_000 or bool(warm)))
@@ -121,9 +121,9 @@ def wide(names, sizes, patience, alone=False):
         ratios = [peer.seconds / ours.seconds for ours, peer in rows[name].values()]
         return np.nanmin([*ratios, np.inf])
 
-    header("Feature", "Data", *(f"{n:,}" for n in sizes or SIZES), "label")
+    header("Feature", "Data", *(f"{n:,}" for n in sizes), "label")
     for name in sorted(rows, key=lowest):
-        cells = [_cell(*rows[name][n]) if n in rows[name] else "" for n in sizes or SIZES]
+        cells = [_cell(*rows[name][n]) if n in rows[name] else "" for n in sizes]
         both = [f"{a.label:.2f}, {b.label:.2f}" for a, b in rows[name].values() if b.label >= 0]
         line(name, FEATURES[name].data, *cells, "".join(both[-1:]))
 
@@ -131,7 +131,7 @@ def wide(names, sizes, patience, alone=False):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="*", choices=FEATURES, help="all by default")
-    parser.add_argument("--rows", type=int, nargs="+", help="sizes, in place of the usual ones")
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES, help="the sizes")
     parser.add_argument("--patience", type=float, default=5, help=wide.__doc__)
     parser.add_argument("--alone", action="store_true", help="leave the peer out")
     given = parser.parse_args()
