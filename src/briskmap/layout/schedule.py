@@ -108,14 +108,16 @@ def schedule_for(n: int, options: LayoutOptions, stage: str = "whole") -> Schedu
     # Repulsion opens weak, which lets clusters gather, and reaches its full rate half way.
     full = _rate(n, options.detail)
     opening = {"fine": min(full, _DEFAULT_RATE), "settled": full}.get(stage, 3) / full
-    negatives = 16 * (1 + 3 * effort) * options.negative_sample_rate / _CLASSIC_RATE
+    # Among few rows, sampling noise shuffles neighbors, and more samples cost little.
+    care = min(max(0, 2 - n / 1000), 1) * (stage == "whole")
+    negatives = 16 * (1 + max(3 * effort, 2 * care)) * options.negative_sample_rate / _CLASSIC_RATE
     return Schedule(
-        steps=options.learning_rate * step * (1 + effort) * (1 - time) ** 2,
+        steps=options.learning_rate * step * (1 + effort) * (1 - care / 2) * (1 - time) ** 2,
         rates=rate * opening ** np.maximum(0, 1 - 2 * time),
-        slots=8 if effort < 0.3 else 16,
+        slots=8 if max(effort, care) < 0.3 else 16,
         negatives=max(4, round(negatives)),
         near=max(8, n / (8 * max(rate, 1))),
-        softening=0.008 + 0.06 * effort,
+        softening=0.008 + max(0.06 * effort, 0.04 * care),
         leash=0.002 * (1 - effort) ** 4,
         n_sorts=max(1, round(n_epochs * (1 + effort) / 60)),
     )
