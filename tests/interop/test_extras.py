@@ -52,7 +52,8 @@ def test_the_distribution_of_distances(umap, model):
 
 def test_connectivity(umap, model):
     lines, points = umap.plot.connectivity(model, show_points=True, labels=LABELS).collections
-    assert (len(lines.get_segments()), len(points.get_offsets())) == (model.graph_.nnz // 2, 200)
+    n_edges = sum(len(path.vertices) for path in lines.get_paths()) // 3
+    assert (n_edges, len(points.get_offsets())) == (model.graph_.nnz // 2, 200)
 
 
 def test_interactive(umap, model, monkeypatch, tmp_path):

@@ -84,7 +84,10 @@ def test_edges_are_drawn_where_the_graph_has_them(most_marks, monkeypatch):
 
 def test_edges_of_a_model():
     model = fitted(X)
-    assert len(plot.edges(model).axes[0].collections[0].get_segments()) == model.graph_.nnz // 2
+    paths = plot.edges(model).axes[0].collections[0].get_paths()
+    drawn = np.concatenate([path.vertices for path in paths]).reshape(-1, 3, 2)[:, :2]
+    ends = model.embedding_[np.transpose(np.triu(model.graph_.toarray()).nonzero())]
+    assert sorted(drawn.tolist()) == sorted(ends.tolist())
 
 
 def test_diagnostics_of_a_model_and_of_any_array():

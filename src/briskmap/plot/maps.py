@@ -22,6 +22,7 @@ from briskmap.runtime.random import draws, sample
 MOST_MARKS = 30_000
 """More points or edges than this are summed into an image."""
 _MOST_EDGES = 2_000_000
+_PATHS = 128
 _INK = "#243347"
 _SCALE = LinearSegmentedColormap.from_list("briskmap", RAMP).with_extremes(bad=GRAY)
 
@@ -161,10 +162,13 @@ def edges(
         )
         _image(ax, grid, pixels)
     elif len(weights):
-        inks = to_rgba_array([_INK]).repeat(len(weights), axis=0)
-        inks[:, 3] = 0.05 + 0.4 * weights / weights.max()
-        lines: Any = np.stack([starts, ends], axis=1)
-        ax.add_collection(LineCollection(lines, colors=inks, linewidths=0.4, zorder=0))
+        # matplotlib's cost is for each path, so edges of like weight share one, with gaps between.
+        groups = np.array_split(weights.argsort(kind="stable"), min(len(weights), _PATHS))
+        inks = to_rgba_array([_INK]).repeat(len(groups), axis=0)
+        inks[:, 3] = [0.05 + 0.4 * weights[group].mean() / weights.max() for group in groups]
+        lines = np.stack([starts, ends, ends * np.nan], axis=1)
+        paths = [lines[group].reshape(-1, 2) for group in groups]
+        ax.add_collection(LineCollection(paths, colors=inks, linewidths=0.4, zorder=0))
     if colored is not None:
         draw_points(ax, places, colored, title)
     ax.update_datalim(places)

@@ -60,10 +60,9 @@ def shade_lines(grid: Grid, starts: Array, ends: Array, weights: Array) -> Array
     counts = 1 + (np.linalg.norm(ends - starts, axis=1) / grid.step).astype(np.int64)
     ink, batches = np.zeros((grid.height, grid.width)), np.cumsum(counts) // _BATCH
     for batch in np.split(np.arange(len(counts)), np.flatnonzero(np.diff(batches)) + 1):
-        lines, steps = np.repeat(batch, counts[batch]), counts[batch]
-        shares = (
-            np.arange(len(lines)) + 0.5 - np.repeat(np.cumsum(steps) - steps, steps)
-        ) / counts[lines]
-        along = starts[lines] + shares[:, None] * (ends[lines] - starts[lines])
-        ink += grid.sums(along, weights[lines])
+        steps, firsts = counts[batch], np.cumsum(counts[batch]) - counts[batch]
+        taken = (np.arange(steps.sum()) - firsts.repeat(steps)).astype(np.float32) + 0.5
+        strides = (ends[batch] - starts[batch]).T / steps.astype(np.float32)
+        along = starts[batch].T.repeat(steps, 1) + taken * strides.repeat(steps, 1)
+        ink += grid.sums(along.T, weights[batch].repeat(steps))
     return _opacity(ink, 0) ** 1.8
