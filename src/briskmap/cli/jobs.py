@@ -19,6 +19,7 @@ from briskmap.cli.flags import suffix_of
 from briskmap.cli.reading import Data, Reading, kind_of, read
 from briskmap.cli.writing import WRITERS, Result, check_writable, page_arguments
 from briskmap.runtime.files import replacing
+from briskmap.runtime.garbage import uncollected
 from briskmap.runtime.progress import showing, stage
 
 
@@ -32,12 +33,14 @@ def _read(source: Path, flags: dict[str, Any], metric: Any, wanted: Any = None) 
 
 
 def _fit(source: Path, flags: dict[str, Any]) -> Result:
-    with ThreadPoolExecutor() as pool:
-        if kind_of(source) == "text":  # parsing leaves the interpreter free to import
-            pool.submit(import_module, "briskmap.estimators.umap")
-        data = _read(source, flags, flags["metric"])
+    with uncollected():
+        with ThreadPoolExecutor() as pool:
+            if kind_of(source) == "text":  # parsing leaves the interpreter free to import
+                pool.submit(import_module, "briskmap.estimators.umap")
+            data = _read(source, flags, flags["metric"])
+        estimator = briskmap.UMAP
     given = {name: value for name, value in flags.items() if value is not None}
-    model = briskmap.UMAP(verbose=sys.stderr.isatty(), **given).fit(data.X)
+    model = estimator(verbose=sys.stderr.isatty(), **given).fit(data.X)
     return Result(data, model.embedding_, _title(source), model.set_params(verbose=False))
 
 

@@ -11,6 +11,7 @@ import click
 
 import briskmap
 from briskmap.cli import flags
+from briskmap.runtime.garbage import uncollected
 
 _INPUTS = """INPUT is a table (CSV or TSV, also compressed, or - for standard input; .xlsx;
 .parquet or a folder of those) or a matrix (.npy, sparse .npz, .mtx, .h5ad, Zarr). A table's layout
@@ -23,7 +24,9 @@ def _jobs() -> Iterator[Any]:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
         try:
-            yield import_module("briskmap.cli.jobs")
+            with uncollected():
+                jobs = import_module("briskmap.cli.jobs")
+            yield jobs
         except BrokenPipeError:
             raise  # click ends quietly
         except (ValueError, OSError, MemoryError, ImportError) as error:
