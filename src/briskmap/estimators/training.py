@@ -57,7 +57,9 @@ def check(given: Any) -> None:
     for name in _OF_THE_DECODER if not given.parametric_reconstruction else ():
         if getattr(given, name) is not None and getattr(given, name) is not False:
             raise ValueError(f"{name} needs parametric_reconstruction=True.")
-    if given.dims is not None and not all(isinstance(n, Integral) and n > 0 for n in given.dims):
+    if given.dims is not None and not all(
+        isinstance(n, Integral) and int(n) > 0 for n in given.dims
+    ):
         raise ValueError(f"dims must be whole numbers from 1 up, not {given.dims}.")
 
 

@@ -4,6 +4,8 @@ Few scores enter a list, and no CPU can predict which. So the hits of eight quer
 noted without a branch, and then inserted in one loop.
 """
 
+from typing import Any
+
 import numpy as np
 
 from briskmap.neighbors.panels import QUERY_ZERO, Panels, encode
@@ -30,7 +32,7 @@ _SPAN = _HELD * PANEL
 
 
 @inline
-def _bound(scores: Array, count: int, wanted: int, minima: Array) -> float:
+def _bound(scores: Array, count: int, wanted: int, minima: Array) -> Any:
     """A score that `wanted` of the first `count` reach, and few more. It spares most insertions.
 
     It comes from bisection on the minima of a few groups for each score that is wanted.
@@ -60,7 +62,7 @@ def _score(panels: Panels, at: tuple[int, int], dots: Vector, norm: float, facto
 
 
 @inline
-def _note(hits: Array, noted: int, spot: int, low: Vector, high: Vector, limit: float) -> int:
+def _note(hits: Array, noted: Any, spot: int, low: Vector, high: Vector, limit: float) -> Any:
     """Add the place of a panel's scores and the bits of those within the limit, if any are."""
     mask = mask_bits(low <= limit) | mask_bits(high <= limit) << LANES
     hits[noted] = spot << 32 | mask
@@ -125,8 +127,8 @@ def _scan(
                 done += np.uint64(np.uint32(rest) == 0)
                 place = np.uint64((hit >> 32) + lowest_bit(hit))
                 query = visitors[place // np.uint64(_SPAN)]
-                panel = first + np.int64(place // np.uint64(PANEL) % np.uint64(_HELD))
-                row = panels.members[np.uint64(panel), place % np.uint64(PANEL)]
+                holder = first + np.int64(place // np.uint64(PANEL) % np.uint64(_HELD))
+                row = panels.members[np.uint64(holder), place % np.uint64(PANEL)]
                 if row != selves[query]:
                     insert(keys, query, key_of(abs(scores[place]), row, salts[query]))
 
