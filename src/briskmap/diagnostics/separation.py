@@ -83,15 +83,15 @@ def _shuffled(distances: Array, n_first: int, k: int, key: int) -> int:
 
 
 def _inner(distances: Array, links: Array, start: int, stop: int) -> float:
-    """Links across the middle of one cluster, along its own length. A tear has about as many."""
+    """The fewest links across the middle fifth of a cluster's length. A tear has about as many."""
     heads, slots = np.nonzero((links[start:stop] >= start) & (links[start:stop] < stop))
     tails, own = links[start:stop][heads, slots] - start, distances[start:stop, start:stop]
     lengths = 1000 * own  # any path of links beats a step without one
     lengths[heads, tails] = own[heads, tails]
     end = dijkstra(lengths, directed=False, indices=0).argmax()
     place = dijkstra(lengths, directed=False, indices=end)
-    sides = place < np.sort(place)[len(place) * np.arange(3, 8) // 10, None]
-    return float(np.median((sides[:, heads] != sides[:, tails]).sum(axis=1)))
+    sides = place < np.sort(place)[len(place) * np.arange(40, 61) // 100, None]
+    return float((sides[:, heads] != sides[:, tails]).sum(axis=1).min())
 
 
 def gap_between(source: Distances, first: Array, second: Array, key: int) -> Gap:
