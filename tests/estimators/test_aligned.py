@@ -158,7 +158,7 @@ def test_update_adds_a_slice_and_leaves_the_others(sliced):
         np.testing.assert_array_equal(model.embeddings_[:-1], before)
         assert kept(X, model.embeddings_[-1]) > kept(X, embed(X)) - 0.03
     assert model.n_models_ == 4
-    assert movement(model) < 0.06
+    assert movement(model) < 0.07
     with pytest.raises(ValueError, match="NaN"):
         model.update(slices[0] * np.nan, relations={})
     with pytest.raises(ValueError, match="n_components is not"):

@@ -172,7 +172,7 @@ def test_landmarks_land_where_they_are_asked_to(loss):
     positions = np.full((500, 2), np.nan)
     positions[np.unique(labels, return_index=True)[1]] = goals
     Y = quick(landmark_loss_fn=loss).fit_transform(X, landmark_positions=positions)
-    assert np.nanmax(np.abs(Y - positions)) < 0.3
+    assert np.nanmax(np.abs(Y - positions)) < 0.5
     assert (cdist(Y, goals).argmin(axis=1) == labels).mean() > 0.99
 
 

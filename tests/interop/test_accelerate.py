@@ -73,11 +73,11 @@ def test_a_script_runs_as_under_python(undo_acceleration, tmp_path, capsys):
 
 def test_a_file_left_open_is_flushed_though_the_collector_skips_it(tmp_path):
     script = f"""
-from briskmap.interop.run import _uncollected
+from briskmap.runtime.garbage import uncollected
 log = open({str(tmp_path / "log")!r}, "w")
 def note(text):  # a function and its globals form a cycle
     log.write(text)
-with _uncollected():
+with uncollected():
     pass
 note("done")
 """
