@@ -91,7 +91,7 @@ class Index:
         """Run `search` on pieces as large as the finder likes, but short enough to interrupt."""
         most = 256
         if isinstance(self.finder, Scanner) and self.space.metric.formula.name:
-            most = min(max(1024, (3 << 19) // self.finder.cells.width), 4096)
+            most = min(max(1024, (1 << 20) // self.finder.cells.width), 4096)
         return search_in_pieces(queries, k, search, most, order)
 
 
