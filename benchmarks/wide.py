@@ -37,6 +37,14 @@ def _stop(*_):
     raise _Overtime
 
 
+def _within(seconds, call):
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)  # again, if LLVM swallows it
+    try:
+        return call()
+    finally:
+        signal.alarm(0)
+
+
 def _label_accuracy(layout, labels):
     """How often a row's 15 nearest in the layout share its label, over 2,000 rows."""
     finder = NearestNeighbors(n_neighbors=16).fit(layout := np.nan_to_num(layout))
@@ -51,15 +59,13 @@ def measure(library, name, n, patience):
     while len(seconds) < 5 and sum(seconds) < _REPEATED_FOR:
         call = feature.job(library, X, labels, **feature.parameters)
         started = time.perf_counter()
-        signal.setitimer(signal.ITIMER_REAL, patience, 1)  # again, if LLVM swallows it
         try:
-            result = call()
+            result = _within(patience, call)
         except (_Overtime, SystemError):  # as which Numba may pass the first on
+            signal.alarm(0)
             if time.perf_counter() - started < patience:
                 raise
             return Outcome(time.perf_counter() - started, stopped=True)
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
         seconds.append(time.perf_counter() - started)
     label = _label_accuracy(result, labels) if feature.job is fit else np.nan
     return Outcome(float(np.median(seconds)), label=label)
