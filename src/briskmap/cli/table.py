@@ -9,6 +9,7 @@ import polars as pl
 
 from briskmap.cli.numbers import is_empty, numberlike, stacked, unstacked
 from briskmap.runtime.arrays import Array
+from briskmap.runtime.threads import over, using
 
 _HEAD = 60
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -69,14 +70,21 @@ def typed_table(frame: pl.DataFrame) -> Table:
 
 def _trimmed(cells: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     """The cells without padding, empty rows and empty columns, and the numbers of the rows."""
+    n, columns = cells.height, cells.get_columns()
+    filled = np.zeros(cells.shape, bool, order="F")
+
+    def trim(start: int, stop: int) -> None:
+        texts = stacked(pl.DataFrame(columns[start:stop])).str.strip_chars().replace("", None)
+        filled[:, start:stop] = unstacked(texts.is_not_null(), n)
+        for at in range(start, stop):
+            columns[at] = texts.slice((at - start) * n, n).rename(str(at))
+
     if not cells.is_empty():
-        texts = stacked(cells).str.strip_chars()
-        filled = unstacked(texts.ne("").fill_null(False), n := cells.height)
-    if cells.is_empty() or not filled.any():
+        with using(-1):
+            over(cells.width, 1 + (1 << 19) // n, trim)
+    if not (rows := filled.any(axis=1)).any():
         raise ValueError("The table is empty.")
-    texts, rows = texts.set(texts == "", None), filled.any(axis=1)
-    kept = np.flatnonzero(filled.any(axis=0)).tolist()
-    cells = pl.DataFrame([texts.slice(at * n, n).rename(str(at)) for at in kept])
+    cells = pl.DataFrame([columns[at] for at in np.flatnonzero(filled.any(axis=0))])
     return cells.filter(rows), np.flatnonzero(rows) + 1
 
 
